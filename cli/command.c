@@ -1,8 +1,8 @@
 #include "cli/command.h"
 
-#include "cli/output.h"
-#include "cli/table.h"
-#include "lib/session_options.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "lib/config/session_options.h"
 
 #include <stdio.h>
 

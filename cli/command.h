@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "lib/option.h"
+#include "lib/config/option.h"
 #include "lib/protocol.h"
 
 #define ANY_NUMBER G_MAXUINT

@@ -1,8 +1,8 @@
 /* dial9ctl: finds the command, runs it, and turns the outcome into an exit status. */
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/suggest.h"
-#include "cli/table.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/suggest.h"
+#include "cli/terminal/table.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "cli/process.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <errno.h>
 #include <glib.h>

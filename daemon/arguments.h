@@ -1,7 +1,7 @@
 /* dial9d's command line. */
 #pragma once
 
-#include "lib/config.h"
+#include "lib/config/config.h"
 
 typedef struct Arguments {
     char *config_path;

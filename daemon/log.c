@@ -1,6 +1,6 @@
 #include "daemon/log.h"
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #include <glib.h>
 #include <stdio.h>

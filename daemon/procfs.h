@@ -1,7 +1,7 @@
 /* What /proc says of processes. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 #include <sys/types.h>

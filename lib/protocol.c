@@ -1,6 +1,6 @@
 #include "lib/protocol.h"
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #include <sys/socket.h>
 

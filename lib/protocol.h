@@ -1,7 +1,7 @@
 /* What both ends of the control socket share. The commands are in docs/protocol.md. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <jansson.h>
 #include <sys/un.h>

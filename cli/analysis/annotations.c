@@ -1,8 +1,8 @@
 #include "cli/analysis/annotations.h"
 
+#include "lib/base/text.h"
 #include "lib/events/counter.h"
 #include "lib/events/topic.h"
-#include "lib/text.h"
 
 static const char *const titles[EVENT_TYPE_COUNT] = {
     [EVENT_MARK] = "Marks",

@@ -1,16 +1,16 @@
 #include "cli/analysis/comparison.h"
 
-#include "cli/analysis/findings/places.h"
-#include "lib/clock.h"
-#include "lib/events/outline.h"
-#include "lib/timeline/idleness.h"
+#include "lib/base/clock.h"
+#include "lib/events/names_only.h"
+#include "lib/stalls/user_code.h"
+#include "lib/stalls/wait_classifier.h"
 
 #include <math.h>
 
 typedef struct Tallying {
     Comparison *comparison;
     GHashTable *by_key[ASPECT_COUNT];
-    IdleRules *rules;
+    WaitClassifier *rules;
     Side side;
 } Tallying;
 
@@ -160,7 +160,7 @@ static int larger_first(const void *a, const void *b)
 Comparison comparison_make(const Findings *base, const Findings *source)
 {
     Comparison comparison = {0};
-    g_autoptr(IdleRules) rules = idle_rules_new();
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     Tallying tallying = {&comparison, .rules = rules};
     for (Aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
         comparison.changes[aspect] = g_ptr_array_new_with_free_func(free_change);

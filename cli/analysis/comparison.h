@@ -1,7 +1,7 @@
 /* Sets two finished replays side by side. All is matched by name, and counted by the second. */
 #pragma once
 
-#include "cli/analysis/findings/findings.h"
+#include "cli/findings/findings.h"
 
 typedef enum Side {
     SIDE_BASE,

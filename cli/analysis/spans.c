@@ -254,7 +254,7 @@ static void expect_call(GHashTable *by_thread, SlowCall *call, TraceWindow *wind
     window->until_ns = MAX(window->until_ns, call->start_ns + call->duration_ns);
 }
 
-void spans_finish(Spans *spans, TraceSource *source, TraceWindow window, GHashTable *threads)
+void spans_finish(Spans *spans, TraceReader *reader, TraceWindow window, GHashTable *threads)
 {
     g_ptr_array_sort(spans->totals, more_time_first);
     g_autoptr(GHashTable) calls =
@@ -268,11 +268,11 @@ void spans_finish(Spans *spans, TraceSource *source, TraceWindow window, GHashTa
     }
     if (!g_hash_table_size(calls))
         return;
-    needed.since_ns = MAX(needed.since_ns, source->start_ns);
+    needed.since_ns = MAX(needed.since_ns, reader->start_ns);
     g_autoptr(GHashTable) woken = g_hash_table_new_full(g_int64_hash, is_same_task, g_free, NULL);
     Rereading rereading = {spans->wakes, threads, calls, woken};
     trace_replay(
-        source, needed,
+        reader, needed,
         &(TraceConsumer){
             .context = &rereading, .event = add_event, .interval = add_interval, .hole = add_hole});
 }

@@ -1,8 +1,8 @@
 /* Adds up what uprobes saw: spans and polls by name, with their slowest, and USDT probes. */
 #pragma once
 
-#include "lib/clock.h"
-#include "lib/timeline/histogram.h"
+#include "lib/base/clock.h"
+#include "lib/digest/histogram.h"
 #include "lib/trace/replay.h"
 
 #define SLOWEST_CALLS 5
@@ -67,4 +67,4 @@ void spans_add(Spans *spans, const TraceEvent *event);
  * If there are spans or polls, reads their time again to see what the slowest were spent on. A
  * wake counts whichever thread made it, if one in `threads`, a table by identity, made the poll.
  */
-void spans_finish(Spans *spans, TraceSource *source, TraceWindow window, GHashTable *threads);
+void spans_finish(Spans *spans, TraceReader *reader, TraceWindow window, GHashTable *threads);

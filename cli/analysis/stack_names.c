@@ -1,7 +1,7 @@
 #include "cli/analysis/stack_names.h"
 
-#include "lib/events/outline.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/events/names_only.h"
 
 #define MAX_UNABRIDGED_BYTES 60
 

@@ -1,10 +1,10 @@
 #include "cli/analysis/stack_totals.h"
 
 #include "cli/analysis/stack_names.h"
-#include "lib/events/outline.h"
+#include "lib/events/names_only.h"
 
 struct StackTotals {
-    ObjectCache outlines;
+    ObjectCache names_only_stacks;
     ObjectCache usual; /* by stack, the first total to which it added */
     bool ignores_thread;
     GHashTable *set;
@@ -57,7 +57,7 @@ static StackTotals *make_totals(GHashFunc hash, GEqualFunc same, bool is_exact)
 {
     StackTotals *totals = g_new(StackTotals, 1);
     *totals = (StackTotals){
-        .outlines = object_cache_make(trace_release),
+        .names_only_stacks = object_cache_make(trace_release),
         .usual = object_cache_make(NULL),
         .ignores_thread = same == same_stack,
         .set = g_hash_table_new(hash, same),
@@ -82,7 +82,7 @@ void stack_totals_free(StackTotals *totals)
 {
     if (!totals)
         return;
-    object_cache_clear(&totals->outlines);
+    object_cache_clear(&totals->names_only_stacks);
     object_cache_clear(&totals->usual);
     g_hash_table_unref(totals->set);
     g_ptr_array_unref(totals->list);
@@ -92,8 +92,9 @@ void stack_totals_free(StackTotals *totals)
 static StackTotal *find_or_add(StackTotals *totals, const TraceThread *thread, ThreadState state,
                                const TraceStack *stack)
 {
-    StackTotal key = {totals->is_exact ? stack : cached_outline(&totals->outlines, stack), thread,
-                      .state = state};
+    StackTotal key = {totals->is_exact ? stack
+                                       : cached_names_only_stack(&totals->names_only_stacks, stack),
+                      thread, .state = state};
     StackTotal *total = g_hash_table_lookup(totals->set, &key);
     if (!total) {
         total = g_memdup2(&key, sizeof(key));

@@ -4,7 +4,7 @@
 #include "lib/events/event.h"
 
 typedef struct StackTotal {
-    const TraceStack *stack;   /* an outline, or NULL */
+    const TraceStack *stack;   /* names only, or NULL */
     const TraceThread *thread; /* the first that added to it */
     bool has_other_threads;
     uint8_t state;
@@ -21,7 +21,8 @@ typedef struct StackTotals StackTotals;
 /* Totals are kept apart by state and, if asked, by the name of the thread. */
 StackTotals *stack_totals_new(bool by_thread_name);
 
-/* Keeps each thread apart, and each stack with its addresses and lines in place of an outline. */
+/* Keeps each thread apart, and each stack with its addresses and lines in place of its names alone.
+ */
 StackTotals *stack_totals_new_exact(void);
 void stack_totals_free(StackTotals *totals);
 

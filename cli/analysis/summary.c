@@ -1,6 +1,6 @@
 #include "cli/analysis/summary.h"
 
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 static void free_row(void *data)
 {

@@ -6,8 +6,8 @@
 #include "cli/analysis/spans.h"
 #include "cli/analysis/stack_problems.h"
 #include "cli/analysis/stack_totals.h"
+#include "lib/digest/histogram.h"
 #include "lib/events/object_cache.h"
-#include "lib/timeline/histogram.h"
 #include "lib/trace/replay.h"
 
 typedef struct ThreadSummary {

@@ -134,7 +134,7 @@ static bool write_ctf(Export *export, GError **error)
     object_cache_clear(&ctf.names);
 
     uint64_t since_ns = selection->window.since_ns;
-    int64_t wall_ns = source_clock_wall_ns(&selection->source->clock, since_ns);
+    int64_t wall_ns = reader_clock_wall_ns(&selection->reader->clock, since_ns);
     return ctf_writer_commit(writer, overview_origin(selection), wall_ns - (int64_t)since_ns,
                              error);
 }

@@ -1,9 +1,9 @@
 #include "cli/export/ctf_writer.h"
 
 #include "cli/export/little_endian.h"
-#include "cli/output_directory.h"
-#include "lib/clock.h"
-#include "lib/text.h"
+#include "cli/files/output_directory.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* Writes a directory in CTF 1.8, with the events and the layout of an LTTng kernel trace. */
 #pragma once
 
-#include "lib/error.h"
-#include "lib/trace/source.h"
+#include "lib/base/error.h"
+#include "lib/trace/reader.h"
 
 typedef enum CtfEvent {
     CTF_SWITCH,

@@ -4,7 +4,7 @@
 #include "cli/export/dial9_writer.h"
 #include "cli/export/exporter.h"
 #include "cli/export/overview.h"
-#include "lib/timeline/idleness.h"
+#include "lib/stalls/wait_classifier.h"
 
 #define MAX_LISTED_PROCESSES 8
 
@@ -41,7 +41,7 @@ typedef struct Worker {
 
 typedef struct Dial9 {
     ThreadFilter *filter;
-    IdleRules *rules;
+    WaitClassifier *rules;
     ObjectCache verdicts;      /* of stacks: 1, plus whether it runs through Tokio's scheduler */
     GHashTable *tokio_threads; /* by identity */
     GHashTable *workers;       /* by identity */
@@ -263,7 +263,7 @@ static void write_trace(Dial9 *dial9, Selection *selection, const Summary *summa
 {
     g_autoptr(Dial9Writer) writer = dial9_writer_new(dial9->stream);
     dial9->writer = writer;
-    uint64_t wall_ns = source_clock_wall_ns(&selection->source->clock, selection->window.since_ns);
+    uint64_t wall_ns = reader_clock_wall_ns(&selection->reader->clock, selection->window.since_ns);
     dial9_writer_add(writer, DIAL9_CLOCK_SYNC, selection->window.since_ns, &wall_ns);
 
     g_autoptr(GArray) notices = overview_notices(summary);
@@ -276,7 +276,7 @@ static void write_trace(Dial9 *dial9, Selection *selection, const Summary *summa
     }
 
     appoint_workers(dial9, summary);
-    trace_replay(selection->source, selection->window,
+    trace_replay(selection->reader, selection->window,
                  &(TraceConsumer){dial9, write_event, write_interval});
     for (guint i = 0; i < dial9->worker_list->len; i++)
         lose_sight(dial9, dial9->worker_list->pdata[i]);
@@ -290,7 +290,7 @@ static GHashTable *table_by_identity(void)
 
 static bool write_dial9(Export *export, GError **error)
 {
-    g_autoptr(IdleRules) rules = idle_rules_new();
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(GHashTable) tokio_threads = table_by_identity();
     g_autoptr(GHashTable) workers = table_by_identity();
     g_autoptr(GPtrArray) worker_list = g_ptr_array_new_with_free_func(g_free);

@@ -2,8 +2,8 @@
 
 #include "cli/analysis/stack_names.h"
 #include "cli/export/little_endian.h"
+#include "lib/base/text.h"
 #include "lib/events/object_cache.h"
-#include "lib/text.h"
 #include "lib/trace/bytes.h"
 
 #define HEADER "TRC\0\1"

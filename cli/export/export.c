@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "cli/export/exporter.h"
-#include "cli/interruption.h"
-#include "cli/output.h"
+#include "cli/files/interruption.h"
 #include "cli/selection/times.h"
+#include "cli/terminal/output.h"
 
 #include <unistd.h>
 
@@ -85,7 +85,7 @@ static bool check_digests(const Export *export, GError **error)
     const Selection *selection = export->selection;
     if (!selection->digested.count)
         return true;
-    g_autofree char *span = digested_time_text(&selection->source->clock, &selection->digested);
+    g_autofree char *span = digested_time_text(&selection->reader->clock, &selection->digested);
     if (export->kind == PROFILE_MEMORY) {
         output_warning("the memory samples of %s are gone, since digests keep none", span);
         return true;
@@ -95,8 +95,8 @@ static bool check_digests(const Export *export, GError **error)
         return true;
     }
 
-    for (guint i = 0; i < selection->source->segments->len; i++) {
-        const TraceSegment *segment = trace_source_segment(selection->source, i);
+    for (guint i = 0; i < selection->reader->segments->len; i++) {
+        const TraceSegment *segment = trace_reader_segment(selection->reader, i);
         if (!segment->is_digest && segment->start_ns < selection->window.until_ns &&
             segment->end_ns > selection->window.since_ns) {
             output_warning("the events of %s are gone, and show as a gap; --format pprof can read "

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/analysis/profile.h"
-#include "cli/output_file.h"
+#include "cli/files/output_file.h"
 #include "cli/selection/selection.h"
 
 typedef struct Exporter Exporter;

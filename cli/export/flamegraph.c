@@ -19,7 +19,7 @@ static void write_page(Selection *selection, ProfileKind kind, FILE *stream)
     g_autoptr(Profile) profile = folded_write(selection, kind, memory);
     fclose(memory);
 
-    g_autofree char *name = g_path_get_basename(selection->source->name);
+    g_autofree char *name = g_path_get_basename(selection->reader->name);
     g_autofree char *title =
         g_strdup_printf("%s of %s", profile_perf_event(profile) ?: titles[kind], name);
     page_write_flame_graph(title, folded, kind, stream);

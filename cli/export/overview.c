@@ -1,6 +1,6 @@
 #include "cli/export/overview.h"
 
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 #include <inttypes.h>
 
@@ -58,12 +58,12 @@ Summary *overview_take(Selection *selection, const TraceConsumer *consumer)
 
 const TraceOrigin *overview_origin(const Selection *selection)
 {
-    const TraceSource *source = selection->source;
+    const TraceReader *reader = selection->reader;
     size_t index = 0;
-    while (index + 1 < source->segments->len &&
-           trace_source_segment(source, index)->end_ns < selection->window.since_ns)
+    while (index + 1 < reader->segments->len &&
+           trace_reader_segment(reader, index)->end_ns < selection->window.since_ns)
         index++;
-    return &trace_source_segment(source, index)->origin;
+    return &trace_reader_segment(reader, index)->origin;
 }
 
 static char *describe(const TraceEvent *incident)

@@ -176,7 +176,7 @@ static void describe_machine(Perfetto *perfetto, const Selection *selection)
     Perfetto__Clock boot = {PERFETTO(clock), CLOCK_ID_BOOTTIME, time_ns};
     Perfetto__Clock monotonic = {PERFETTO(clock), CLOCK_ID_MONOTONIC, time_ns};
     Perfetto__Clock wall = {PERFETTO(clock), CLOCK_ID_REALTIME,
-                            source_clock_wall_ns(&selection->source->clock, time_ns)};
+                            reader_clock_wall_ns(&selection->reader->clock, time_ns)};
     Perfetto__ClockSnapshot clocks = {PERFETTO(clock_snapshot), 3,
                                       (Perfetto__Clock *[]){&boot, &monotonic, &wall}};
     perfetto_write(&perfetto->packets,

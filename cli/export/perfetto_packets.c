@@ -1,7 +1,7 @@
 #include "cli/export/perfetto_packets.h"
 
 #include "cli/analysis/stack_names.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define SEQUENCE_ID 1
 #define INCREMENTAL_STATE_CLEARED 1

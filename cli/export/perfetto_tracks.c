@@ -1,7 +1,7 @@
 #include "cli/export/perfetto_tracks.h"
 
+#include "lib/base/text.h"
 #include "lib/events/counter.h"
-#include "lib/text.h"
 
 enum {
     UNIT_NS = 1,

@@ -4,7 +4,7 @@
 #include "cli/export/overview.h"
 #include "cli/export/pprof_writer.h"
 #include "cli/selection/times.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #include <inttypes.h>
 
@@ -56,7 +56,7 @@ static void add_total(PprofWriter *writer, const StackTotal *total)
                              });
 }
 
-static void comment_on_gaps(PprofWriter *writer, const SourceClock *clock, const IncidentList *gaps)
+static void comment_on_gaps(PprofWriter *writer, const ReaderClock *clock, const IncidentList *gaps)
 {
     uint64_t listed = MIN(gaps->listed->len, MAX_COMMENTED_GAPS);
     for (guint i = 0; i < listed; i++) {
@@ -71,7 +71,7 @@ static void comment_on_gaps(PprofWriter *writer, const SourceClock *clock, const
 static void comment_on_quality(PprofWriter *writer, const Selection *selection,
                                const Summary *summary)
 {
-    const SourceClock *clock = &selection->source->clock;
+    const ReaderClock *clock = &selection->reader->clock;
     g_autofree char *losses = summary_loss_message(summary);
     if (losses)
         pprof_writer_comment(writer, "%s", losses);
@@ -103,7 +103,7 @@ static bool write_pprof(Export *export, GError **error)
     comment_on_quality(writer, selection, summary);
 
     TraceWindow window = selection->window;
-    pprof_writer_finish(writer, source_clock_wall_ns(&selection->source->clock, window.since_ns),
+    pprof_writer_finish(writer, reader_clock_wall_ns(&selection->reader->clock, window.since_ns),
                         window.until_ns - window.since_ns);
     return true;
 }

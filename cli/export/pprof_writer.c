@@ -3,8 +3,8 @@
 
 #include "cli/analysis/stack_names.h"
 #include "cli/export/pprof.pb-c.h"
-#include "lib/events/outline.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/events/names_only.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

@@ -203,7 +203,7 @@ void schedule_replay(Selection *selection, Corrections *corrections, const Sched
         .by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_shown),
         .by_cpu = g_ptr_array_new(),
     };
-    trace_replay(selection->source, selection->window, &(TraceConsumer){&schedule, add_event});
+    trace_replay(selection->reader, selection->window, &(TraceConsumer){&schedule, add_event});
     correct_before(&schedule, UINT64_MAX);
     release_held(&schedule);
     g_hash_table_unref(schedule.by_tid);

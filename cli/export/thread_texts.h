@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/analysis/stack_names.h"
+#include "lib/base/text.h"
 #include "lib/events/object_cache.h"
-#include "lib/text.h"
 
 /* Yields a reference. NULL is that of a Switch. */
 static inline GRefString *thread_text(ObjectCache *texts, const TraceThread *thread)

@@ -1,7 +1,7 @@
 /* One database of a ClickHouse server, over its HTTP interface. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <inttypes.h>
 #include <jansson.h>

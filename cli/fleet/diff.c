@@ -2,10 +2,10 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/sums.h"
-#include "cli/output.h"
-#include "cli/table.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 
 #include <math.h>
 

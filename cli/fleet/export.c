@@ -1,8 +1,8 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/export/pprof_writer.h"
+#include "cli/files/output_file.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/sums.h"
-#include "cli/output_file.h"
 #include "cli/viewer/page.h"
 #include "lib/protocol.h"
 

@@ -1,13 +1,13 @@
 /* `fleet fetch`: from an id to the segments, or else the snapshot, that hold its events. */
+#include "cli/files/output_file.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/item_id.h"
 #include "cli/fleet/scope.h"
-#include "cli/output.h"
-#include "cli/output_file.h"
 #include "cli/selection/times.h"
-#include "cli/shell.h"
 #include "cli/ship/s3.h"
-#include "lib/clock.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/shell.h"
+#include "lib/base/clock.h"
 
 #include <unistd.h>
 

@@ -2,8 +2,8 @@
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/item_id.h"
 #include "cli/fleet/scope.h"
-#include "cli/output.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/units.h"
 
 enum {
     WORST_TIME,

@@ -1,9 +1,9 @@
 #include "cli/fleet/fleet.h"
 
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/suggest.h"
-#include "cli/table.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/suggest.h"
+#include "cli/terminal/table.h"
 
 #define DEFAULT_TOP 20
 #define MAX_TOP 5000

@@ -1,9 +1,9 @@
 /* `fleet init` and `fleet expire`: the upkeep of one server's tables. */
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/schema.h"
-#include "cli/output.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 
 #define DAY_SECONDS 86400
 #define DEFAULT_TTL_DAYS 30

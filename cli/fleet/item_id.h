@@ -1,7 +1,7 @@
 /* Names one stall or finding in the table of digests, by where it is stored. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 

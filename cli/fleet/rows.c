@@ -3,9 +3,9 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/fleet/share.h"
 #include "cli/ship/key.h"
-#include "lib/clock.h"
-#include "lib/text.h"
-#include "lib/timeline/idleness.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/stalls/wait_classifier.h"
 
 #include <inttypes.h>
 
@@ -129,7 +129,7 @@ static int compare_sums(const void *a, const void *b)
     return strcmp(thread_name(first->total.thread), thread_name(second->total.thread));
 }
 
-static void push_sum(const Row *row, const Sum *sum, IdleRules *rules)
+static void push_sum(const Row *row, const Sum *sum, WaitClassifier *rules)
 {
     const DigestTotal *total = &sum->total;
     Interval wait = {total->thread, .stack = total->stack, .state = total->state};
@@ -142,7 +142,7 @@ static void push_sum(const Row *row, const Sum *sum, IdleRules *rules)
 }
 
 /* Threads of one name are added up. The order is the same in every row, which compresses well. */
-static void put_sums(const Row *row, const GPtrArray *totals, IdleRules *rules)
+static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *rules)
 {
     g_autoptr(GArray) sums = g_array_new(false, false, sizeof(Sum));
     for (guint i = 0; i < totals->len; i++) {
@@ -205,7 +205,7 @@ static void push_finding(void *context, const Finding *finding)
 
 void rows_add_digest(json_t *rows, const Parcel *parcel, StackRows *stacks)
 {
-    g_autoptr(IdleRules) rules = idle_rules_new();
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(GPtrArray) shares = digest_shares(parcel->digest);
     for (guint i = 0; i < shares->len; i++) {
         Share *share = shares->pdata[i];

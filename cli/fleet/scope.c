@@ -2,8 +2,8 @@
 
 #include "cli/fleet/clickhouse.h"
 #include "cli/selection/times.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 
 #define DEFAULT_LAST_NS (3600 * NS_PER_S)
 #define YEAR_NS (NS_PER_S * 86400 * 365)
@@ -14,12 +14,12 @@
 /* How long after a window the end of one of its stalls is looked for. */
 #define STALL_END_NS (600 * (int64_t)NS_PER_S)
 
-const SourceClock *unix_clock(void)
+const ReaderClock *unix_clock(void)
 {
-    static SourceClock clock;
+    static ReaderClock clock;
     if (!clock.spans) {
         clock =
-            (SourceClock){g_array_new(false, false, sizeof(ClockSpan)), clock_ns(CLOCK_REALTIME)};
+            (ReaderClock){g_array_new(false, false, sizeof(ClockSpan)), clock_ns(CLOCK_REALTIME)};
         ClockSpan span = {.start_ns = clock.end_ns - MIN(clock.end_ns, YEAR_NS)};
         g_array_append_val(clock.spans, span);
     }

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/selection/wall_time.h"
-#include "lib/trace/source_clock.h"
+#include "lib/trace/reader_clock.h"
 
 #define SCOPE_HELP                                                                                 \
     "The window is the last hour, unless one is given. Of a --service, --host or --session\n"      \
@@ -45,6 +45,6 @@ char *scope_touching(const Scope *scope);
 
 /* On it, source time is Unix time and ends now. It serves to parse and to show the fleet's times.
  */
-const SourceClock *unix_clock(void);
+const ReaderClock *unix_clock(void);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_clear)

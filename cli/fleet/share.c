@@ -66,13 +66,13 @@ void share_find(Share *share, const Parcel *parcel,
     g_array_append_val(segments, segment);
     g_autoptr(GArray) spans = g_array_new(false, false, sizeof(ClockSpan));
     g_array_append_vals(spans, &(ClockSpan){.wall_offset_ns = parcel->wall_offset_ns}, 1);
-    TraceSource source = {.name = parcel->session,
+    TraceReader reader = {.name = parcel->session,
                           .segments = segments,
                           .clock = {spans, window.until_ns},
                           .start_ns = window.since_ns,
                           .end_ns = window.until_ns};
 
-    g_autoptr(Findings) findings = findings_new(&source, window);
+    g_autoptr(Findings) findings = findings_new(&reader, window);
     TraceConsumer consumer = findings_consumer(findings);
     consumer.digest(consumer.context, &segment, &share->digest);
     const GPtrArray *list = findings_finish(findings);

@@ -1,7 +1,7 @@
 /* Divides a digest among the rows that stand for it: one for each set of labels, copies apart. */
 #pragma once
 
-#include "cli/analysis/findings/findings.h"
+#include "cli/findings/findings.h"
 #include "cli/ship/parcel.h"
 
 typedef struct Share {

@@ -1,9 +1,9 @@
 #include "cli/fleet/stack_rows.h"
 
-#include "cli/analysis/findings/places.h"
 #include "cli/analysis/stack_names.h"
+#include "lib/base/text.h"
 #include "lib/protocol.h"
-#include "lib/text.h"
+#include "lib/stalls/user_code.h"
 
 #define MAX_REMEMBERED 200000
 

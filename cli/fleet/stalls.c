@@ -2,10 +2,10 @@
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/item_id.h"
 #include "cli/fleet/sums.h"
-#include "cli/output.h"
 #include "cli/selection/times.h"
-#include "cli/table.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "lib/base/units.h"
 
 /*
  * A stall that spans digests is in each, and the longest sighting is the latest. duration_ns is

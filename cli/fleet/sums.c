@@ -1,9 +1,9 @@
 #include "cli/fleet/sums.h"
 
-#include "cli/output.h"
 #include "cli/selection/times.h"
-#include "lib/timeline/histogram.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/units.h"
+#include "lib/digest/histogram.h"
 
 static const SumKind kinds[] = {
     {"cpu", "CPU time", "sums.state = 'running'", PROFILE_CPU},

@@ -1,9 +1,9 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/sums.h"
-#include "cli/output.h"
-#include "cli/table.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "lib/base/units.h"
 
 static UnitText time_text(const json_t *object, const char *field)
 {

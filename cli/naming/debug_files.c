@@ -2,7 +2,7 @@
 
 #include "cli/naming/debug_reader.h"
 #include "cli/naming/debug_server.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 #include <fts.h>
 

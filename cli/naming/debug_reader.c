@@ -1,7 +1,7 @@
 #include "cli/naming/debug_reader.h"
 
-#include "lib/fd.h"
-#include "lib/memory_limit.h"
+#include "lib/base/fd.h"
+#include "lib/base/memory_limit.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/trace/bytes.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "lib/symbols/code_name.h"
 
 typedef struct DebugReader DebugReader;

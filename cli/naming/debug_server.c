@@ -1,6 +1,6 @@
 #include "cli/naming/debug_server.h"
 
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 #include <elfutils/debuginfod.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "cli/naming/namer.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 
@@ -91,11 +91,11 @@ static const TraceStack *name_stack(void *context, const TraceStack *stack)
     });
 }
 
-void namer_serve(Namer *namer, TraceSource *source)
+void namer_serve(Namer *namer, TraceReader *reader)
 {
     if (!namer->files && (namer->files = debug_files_new(namer->directories)))
         namer->replacements =
             g_hash_table_new_full(NULL, NULL, trace_release, (GDestroyNotify)g_ptr_array_unref);
     if (namer->files)
-        source->stack_editor = (StackEditor){name_stack, namer};
+        reader->stack_editor = (StackEditor){name_stack, namer};
 }

@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/naming/debug_files.h"
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 typedef struct Namer {
     char **directories;
@@ -18,4 +18,4 @@ bool namer_check(const Namer *namer, GError **error);
 void namer_clear(Namer *namer);
 
 /* Has replays of the source go through the namer, if there is anywhere to look for debug files. */
-void namer_serve(Namer *namer, TraceSource *source);
+void namer_serve(Namer *namer, TraceReader *reader);

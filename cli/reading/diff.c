@@ -1,13 +1,13 @@
 #include "cli/reading/diff.h"
 
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
+#include "cli/terminal/output.h"
 
 #define DEFAULT_TOP 5
 
 typedef struct Sides {
-    TraceSource *sources[SIDE_COUNT];
+    TraceReader *sources[SIDE_COUNT];
     Findings *findings[SIDE_COUNT];
     char *base_last;
     char *base_since;
@@ -18,7 +18,7 @@ static void sides_clear(Sides *sides)
 {
     for (Side side = 0; side < SIDE_COUNT; side++) {
         findings_free(sides->findings[side]);
-        trace_source_free(sides->sources[side]);
+        trace_reader_free(sides->sources[side]);
     }
     g_free(sides->base_last);
     g_free(sides->base_since);
@@ -48,7 +48,7 @@ static bool read_side(Sides *sides, Side side, Selection *selection, const Invoc
         return false;
     }
     sides->findings[side] = selection_findings(selection);
-    sides->sources[side] = g_steal_pointer(&selection->source);
+    sides->sources[side] = g_steal_pointer(&selection->reader);
     return summary_recorded_ns(findings_summary(sides->findings[side])) ||
            fail(error, ERROR_NOT_FOUND,
                 "%s has no recorded time in that window, so there is nothing to compare; widen it",

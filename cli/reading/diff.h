@@ -5,7 +5,7 @@
 
 typedef struct Diff {
     const Comparison *comparison;
-    TraceSource *const *sources; /* by Side */
+    TraceReader *const *sources; /* by Side */
     unsigned top;
 } Diff;
 

@@ -2,7 +2,7 @@
 #include "cli/reading/diff.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #include <math.h>
 
@@ -10,22 +10,22 @@ static const char *const side_names[SIDE_COUNT] = {"base", "source"};
 
 static json_t *side_json(const Diff *diff, Side side)
 {
-    const TraceSource *source = diff->sources[side];
+    const TraceReader *reader = diff->sources[side];
     const Summary *summary = diff->comparison->summaries[side];
     TraceWindow window = summary->window;
     /* clang-format off */
     json_t *object = json_pack("{s:o, s:I, s:I, s:i, s:I, s:f, s:o, s:b}",
-        "name", text_json(source->name),
+        "name", text_json(reader->name),
         "duration_ns", (json_int_t)(window.until_ns - window.since_ns),
         "recorded_ns", (json_int_t)diff->comparison->recorded_ns[side],
         "threads", summary->threads->len,
         "lost_events", (json_int_t)summary->incidents.lost_events,
         "switches_per_s", diff->comparison->switch_rates[side],
         "run_queue_delay", delays_json(&summary->run_queue_delays),
-        "from_digests", trace_source_digested(source, window).count > 0);
+        "from_digests", trace_reader_digested(reader, window).count > 0);
     /* clang-format on */
-    json_set_time(object, "start_ns", "time", &source->clock, window.since_ns);
-    json_set_time(object, "end_ns", "end_time", &source->clock, window.until_ns);
+    json_set_time(object, "start_ns", "time", &reader->clock, window.since_ns);
+    json_set_time(object, "end_ns", "end_time", &reader->clock, window.until_ns);
     return object;
 }
 

@@ -1,11 +1,11 @@
-#include "cli/output.h"
 #include "cli/reading/diff.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "cli/table.h"
-#include "cli/wrapping.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "cli/terminal/wrapping.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #include <math.h>
 
@@ -39,14 +39,14 @@ static void print_rates(const Change *change, const char *what, const char *deta
 
 static void print_side(const Diff *diff, Side side, const char *label)
 {
-    const TraceSource *source = diff->sources[side];
+    const TraceReader *source = diff->sources[side];
     const Summary *summary = diff->comparison->summaries[side];
     output_line("%-7s %s, %s to %s", label, source->name,
                 date_time_text(&source->clock, summary->window.since_ns).text,
                 date_time_text(&source->clock, summary->window.until_ns).text);
     output_line("        %s recorded%s; threads: %s; switches a second: %s",
                 duration_text(diff->comparison->recorded_ns[side]).text,
-                trace_source_digested(source, summary->window).count ? ", with digests" : "",
+                trace_reader_digested(source, summary->window).count ? ", with digests" : "",
                 count_text(summary->threads->len).text,
                 count_text(llround(diff->comparison->switch_rates[side])).text);
 }

@@ -1,17 +1,17 @@
 /* `dial9ctl events`. What it prints of each type follows from trace_event_layouts. */
 #include "cli/analysis/stack_names.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/selection/selection.h"
 #include "cli/selection/times.h"
-#include "lib/events/outline.h"
+#include "cli/terminal/output.h"
+#include "lib/base/text.h"
+#include "lib/events/names_only.h"
 #include "lib/events/topic.h"
-#include "lib/text.h"
 
 #include <stdio.h>
 
 typedef struct Listing {
-    const SourceClock *clock;
+    const ReaderClock *clock;
     bool json;
     gboolean shows_frames;
     bool wanted[EVENT_TYPE_COUNT];
@@ -217,7 +217,7 @@ static bool run_events(Invocation *invocation, GError **error)
         !selection_open(&selection, invocation, error))
         return false;
 
-    listing.clock = &selection.source->clock;
+    listing.clock = &selection.reader->clock;
     listing.json = invocation->json;
     listing.stacks = object_cache_make(listing.json ? release_json : g_free);
     selection_replay(&selection, &(TraceConsumer){.context = &listing, .event = print_event});

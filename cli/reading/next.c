@@ -1,10 +1,10 @@
 #include "cli/reading/next.h"
 
-#include "cli/client.h"
-#include "cli/output.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
-#include "lib/units.h"
+#include "cli/control/client.h"
+#include "cli/terminal/output.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
 
 #include <signal.h>
 
@@ -92,19 +92,19 @@ static bool fetch(const Plan *plan, Selection *selection, GError **error)
 {
     uint64_t reach_ns = plan->last_ns + (monotonic_ns() - plan->called_ns) + SLACK_NS;
     int fd = client_spool_session(plan->socket_path, plan->session, reach_ns, NULL, error);
-    if (fd < 0 || !(selection->source = trace_source_open_fd(fd, plan->session, error)))
+    if (fd < 0 || !(selection->reader = trace_reader_open_fd(fd, plan->session, error)))
         return false;
 
-    namer_serve(&selection->namer, selection->source);
-    const TraceSource *source = selection->source;
-    int64_t start_ns = source_clock_from_monotonic(&source->clock, (int64_t)plan->start_ns);
-    if (!trace_source_window(source, start_ns - (int64_t)plan->last_ns,
+    namer_serve(&selection->namer, selection->reader);
+    const TraceReader *reader = selection->reader;
+    int64_t start_ns = reader_clock_from_monotonic(&reader->clock, (int64_t)plan->start_ns);
+    if (!trace_reader_window(reader, start_ns - (int64_t)plan->last_ns,
                              start_ns + (int64_t)plan->next_ns, &selection->window))
         return fail(error, ERROR_NOT_FOUND, "session %s no longer has any of that time",
                     plan->session);
-    if ((int64_t)source->start_ns > start_ns)
+    if ((int64_t)reader->start_ns > start_ns)
         output_warning("the session had no room to keep the first %s",
-                       duration_text(source->start_ns - start_ns).text);
+                       duration_text(reader->start_ns - start_ns).text);
     return true;
 }
 

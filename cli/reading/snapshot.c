@@ -1,12 +1,12 @@
 /* `dial9ctl snapshot`: saves a window of a session, or of any source, as one file. */
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/output_file.h"
+#include "cli/files/output_file.h"
 #include "cli/reading/next.h"
 #include "cli/selection/times.h"
-#include "lib/text.h"
+#include "cli/terminal/output.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/trace/extract.h"
-#include "lib/units.h"
 
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ static bool save(Snapshot *snapshot, const Selection *selection, GError **error)
     if (!file)
         return false;
     snapshot->stream = output_file_stream(file);
-    return trace_extract(selection->source, selection->window, write_bytes, snapshot,
+    return trace_extract(selection->reader, selection->window, write_bytes, snapshot,
                          &snapshot->events, error) &&
            output_file_commit(file, error);
 }
@@ -48,8 +48,8 @@ static void print_result(const Snapshot *snapshot, const Selection *selection, b
     g_autoptr(json_t) result =
         json_pack("{s:o, s:I, s:I}", "path", text_json(snapshot->path), "bytes",
                   (json_int_t)snapshot->bytes, "events", (json_int_t)snapshot->events);
-    json_set_time(result, "start_ns", "time", &selection->source->clock, window.since_ns);
-    json_set_time(result, "end_ns", NULL, &selection->source->clock, window.until_ns);
+    json_set_time(result, "start_ns", "time", &selection->reader->clock, window.since_ns);
+    json_set_time(result, "end_ns", NULL, &selection->reader->clock, window.until_ns);
     output_json(result);
 }
 

@@ -1,10 +1,10 @@
 /* `dial9ctl verify`: decodes every block, and says whether all was as it was written. */
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/selection/selection.h"
 #include "cli/selection/times.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 static bool count_event(void *context, const TraceEvent *event G_GNUC_UNUSED)
 {
@@ -20,20 +20,20 @@ static void accept_digest(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const Trace
 
 static void print_json(const Selection *selection, bool is_sound, uint64_t event_count)
 {
-    const TraceSource *source = selection->source;
+    const TraceReader *reader = selection->reader;
     json_t *faults = json_array();
-    for (guint i = 0; i < source->faults->len; i++)
-        json_array_append_new(faults, text_json(((GError *)source->faults->pdata[i])->message));
+    for (guint i = 0; i < reader->faults->len; i++)
+        json_array_append_new(faults, text_json(((GError *)reader->faults->pdata[i])->message));
 
     g_autoptr(json_t) result =
         json_pack("{s:b, s:i, s:I, s:b, s:I, s:I, s:o}", "ok", is_sound, "segments",
-                  source->segments->len, "events", (json_int_t)event_count, "sealed",
-                  trace_source_segment(source, source->segments->len - 1)->sealed, "torn",
-                  (json_int_t)source->torn_count, "damaged", (json_int_t)source->damaged_count,
+                  reader->segments->len, "events", (json_int_t)event_count, "sealed",
+                  trace_reader_segment(reader, reader->segments->len - 1)->sealed, "torn",
+                  (json_int_t)reader->torn_count, "damaged", (json_int_t)reader->damaged_count,
                   "faults", faults);
     json_object_set_new(result, "digests", json_integer((json_int_t)selection->digested.count));
-    json_set_time(result, "start_ns", "time", &source->clock, selection->window.since_ns);
-    json_set_time(result, "end_ns", NULL, &source->clock, selection->window.until_ns);
+    json_set_time(result, "start_ns", "time", &reader->clock, selection->window.since_ns);
+    json_set_time(result, "end_ns", NULL, &reader->clock, selection->window.until_ns);
     output_json(result);
 }
 
@@ -50,18 +50,18 @@ static bool run_verify(Invocation *invocation, GError **error)
         &(TraceConsumer){.context = &event_count, .event = count_event, .digest = accept_digest});
 
     /* A daemon that is killed leaves a torn segment, and that is no fault of the store. */
-    const TraceSource *source = selection.source;
-    bool is_sound = !source->damaged_count && !(selection.is_file && source->torn_count);
+    const TraceReader *reader = selection.reader;
+    bool is_sound = !reader->damaged_count && !(selection.is_file && reader->torn_count);
     invocation->exit_status = is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
     if (invocation->json) {
         print_json(&selection, is_sound, event_count);
         return true;
     }
-    const char *verdict = is_sound ? "ok" : source->damaged_count ? "damaged" : "torn";
-    output_line("%s: %s; read %s events over %s, in %s segment%s", source->name, verdict,
+    const char *verdict = is_sound ? "ok" : reader->damaged_count ? "damaged" : "torn";
+    output_line("%s: %s; read %s events over %s, in %s segment%s", reader->name, verdict,
                 count_text(event_count).text,
                 duration_text(selection.window.until_ns - selection.window.since_ns).text,
-                count_text(source->segments->len).text, source->segments->len == 1 ? "" : "s");
+                count_text(reader->segments->len).text, reader->segments->len == 1 ? "" : "s");
     if (selection.digested.count)
         output_line("Digests stand for %s of these, and %s of that time",
                     count_text(selection.digested.count).text,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "cli/record/preview.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/symbols/x86_64.h"
 #include "lib/x86_64.h"
 

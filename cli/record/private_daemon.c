@@ -1,11 +1,11 @@
 #include "cli/record/private_daemon.h"
 
 #include "cli/process.h"
-#include "lib/clock.h"
-#include "lib/config.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
+#include "lib/config/config.h"
 #include "lib/protocol.h"
-#include "lib/units.h"
 
 #include <ftw.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* A dial9d of this process's own, in a temporary directory. It ends when this process does. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 typedef struct PrivateDaemon PrivateDaemon;
 

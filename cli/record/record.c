@@ -1,17 +1,17 @@
 /* The record command: one session of a private daemon, from the attach to the trace file. */
-#include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/output_file.h"
+#include "cli/control/client.h"
+#include "cli/files/output_file.h"
 #include "cli/process.h"
 #include "cli/record/held_command.h"
 #include "cli/record/preview.h"
 #include "cli/record/private_daemon.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
-#include "lib/session_options.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/config/session_options.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 #include "cli/report/report.h"
 
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/selection/selection.h"
+#include "cli/terminal/output.h"
 
 #define DEFAULT_TOP_STACKS 5
 #define DEFAULT_TOP_THREADS 20
@@ -15,7 +15,7 @@ const Percentile report_percentiles[REPORT_PERCENTILES] = {
 
 Findings *selection_findings(Selection *selection)
 {
-    Findings *findings = findings_new(selection->source, selection->window);
+    Findings *findings = findings_new(selection->reader, selection->window);
     findings_set_socket(findings, selection->unusual_socket);
     TraceConsumer consumer = findings_consumer(findings);
     selection_replay(selection, &consumer);
@@ -25,10 +25,10 @@ Findings *selection_findings(Selection *selection)
 
 const TraceOrigin *report_origin(const Report *report)
 {
-    size_t index = report->source->segments->len - 1;
-    while (trace_source_segment(report->source, index)->start_ns > report->summary->window.until_ns)
+    size_t index = report->reader->segments->len - 1;
+    while (trace_reader_segment(report->reader, index)->start_ns > report->summary->window.until_ns)
         index--;
-    return &trace_source_segment(report->source, index)->origin;
+    return &trace_reader_segment(report->reader, index)->origin;
 }
 
 double report_cpus_used(const Report *report)
@@ -58,7 +58,7 @@ static bool run_report(Invocation *invocation, GError **error)
         return false;
 
     g_autoptr(Findings) findings = selection_findings(&selection);
-    Report report = {selection.source,
+    Report report = {selection.reader,
                      findings_summary(findings),
                      findings,
                      selection.digested,

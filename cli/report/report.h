@@ -1,13 +1,13 @@
 /* The two forms of a report. */
 #pragma once
 
-#include "cli/analysis/findings/findings.h"
+#include "cli/findings/findings.h"
 #include "cli/selection/selection.h"
 
 #include <jansson.h>
 
 typedef struct Report {
-    const TraceSource *source;
+    const TraceReader *reader;
     Summary *summary;
     const Findings *findings;
     DigestedTime digested;

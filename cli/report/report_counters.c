@@ -1,11 +1,11 @@
 /* The parts of a report that come from counters and marks, in both forms. */
-#include "cli/output.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "cli/table.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/events/topic.h"
-#include "lib/text.h"
-#include "lib/units.h"
 
 static int greatest_first(const void *a, const void *b)
 {
@@ -145,13 +145,13 @@ void report_print_marks(const Report *report)
     for (guint i = 0; i < shown; i++) {
         const TraceEvent *mark = &g_array_index(summary->marks, TraceEvent, i);
         g_autofree char *text = g_strjoin(" ", mark->topic->name, mark->topic->details, NULL);
-        output_line("  %s  %s", date_time_text(&report->source->clock, mark->time_ns).text, text);
+        output_line("  %s  %s", date_time_text(&report->reader->clock, mark->time_ns).text, text);
     }
     if (summary->mark_count > shown)
         output_line("  and %s more", count_text(summary->mark_count - shown).text);
 }
 
-static json_t *series_json(const Series *series, const SourceClock *clock)
+static json_t *series_json(const Series *series, const ReaderClock *clock)
 {
     const TraceProcess *process = series->thread->process;
     /* clang-format off */
@@ -176,7 +176,7 @@ static json_t *series_json(const Series *series, const SourceClock *clock)
 void report_set_counters(const Report *report, json_t *root)
 {
     const Summary *summary = report->summary;
-    const SourceClock *clock = &report->source->clock;
+    const ReaderClock *clock = &report->reader->clock;
     json_t *counters = json_array(), *marks = json_array();
     for (guint i = 0; i < summary->resources.series->len; i++)
         json_array_append_new(counters, series_json(summary->resources.series->pdata[i], clock));

@@ -1,14 +1,14 @@
 #include "cli/analysis/stack_names.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "cli/wrapping.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/wrapping.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #define DETAIL_INDENT 4
 
-static void print_finding(const Finding *finding, const SourceClock *clock)
+static void print_finding(const Finding *finding, const ReaderClock *clock)
 {
     bool is_serious = finding->severity > SEVERITY_INFO;
     printf("  %s%s%s %s", output_style(is_serious ? STYLE_WARNING : STYLE_DIM),
@@ -47,7 +47,7 @@ void report_print_findings(const Report *report)
             continue;
         *left -= *left > 0;
         printed++;
-        print_finding(finding, &report->source->clock);
+        print_finding(finding, &report->reader->clock);
     }
     if (printed < list->len)
         output_line("  (%u more; see --top)", list->len - printed);

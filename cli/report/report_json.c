@@ -1,7 +1,7 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 static void set_count(json_t *object, const char *field, uint64_t count)
 {
@@ -170,7 +170,7 @@ static void describe_death(json_t *object, const TraceEvent *death)
         set_count(object, "signal", death->value);
 }
 
-static void set_incidents(json_t *root, const Summary *summary, const SourceClock *clock)
+static void set_incidents(json_t *root, const Summary *summary, const ReaderClock *clock)
 {
     static const struct {
         const char *count_field;
@@ -196,7 +196,7 @@ static void set_incidents(json_t *root, const Summary *summary, const SourceCloc
     }
 }
 
-static void describe_stall(json_t *object, const Interval *stall, const SourceClock *clock)
+static void describe_stall(json_t *object, const Interval *stall, const ReaderClock *clock)
 {
     set_thread(object, stall->thread);
     json_set_time(object, "start_ns", "time", clock, stall->entered_ns);
@@ -217,7 +217,7 @@ static void describe_stall(json_t *object, const Interval *stall, const SourceCl
 static json_t *digests_json(const Report *report)
 {
     const DigestedTime *digested = &report->digested;
-    const SourceClock *clock = &report->source->clock;
+    const ReaderClock *clock = &report->reader->clock;
     if (!digested->count)
         return json_null();
     json_t *object = json_object(), *stalls = json_array();
@@ -235,7 +235,7 @@ static json_t *digests_json(const Report *report)
 json_t *report_json(const Report *report)
 {
     const Summary *summary = report->summary;
-    const SourceClock *clock = &report->source->clock;
+    const ReaderClock *clock = &report->reader->clock;
     json_t *root = json_object();
     json_object_set_new(root, "session", text_json(report_origin(report)->session));
     json_object_set_new(root, "host", text_json(report_origin(report)->host));

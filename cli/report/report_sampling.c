@@ -1,10 +1,10 @@
 /* The sections of a report on what --event and --memory sampled. */
 #include "cli/analysis/stack_names.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
-#include "cli/wrapping.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/wrapping.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 static uint64_t sum_of(const GPtrArray *totals)
 {

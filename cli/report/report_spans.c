@@ -1,12 +1,12 @@
 /* The sections of a report on what --span, --tokio-polls and --usdt saw. */
 #include "cli/analysis/stack_names.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "cli/table.h"
-#include "cli/wrapping.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "cli/terminal/wrapping.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #define PRINTED_SLOW_CALLS 3
 
@@ -37,7 +37,7 @@ static void print_slowest(const Report *report, const SpanTotal *total, const ch
         uint64_t unknown_ns = call->state_ns[THREAD_UNKNOWN];
         output_line("    %s at %s in %s[%u]: %s running, %s runnable, %s waiting%s%s",
                     duration_text(call->duration_ns).text,
-                    date_time_text(&report->source->clock, call->start_ns).text,
+                    date_time_text(&report->reader->clock, call->start_ns).text,
                     thread_name(call->thread), call->thread->tid,
                     duration_text(call->state_ns[THREAD_RUNNING]).text,
                     duration_text(call->state_ns[THREAD_RUNNABLE]).text,
@@ -102,7 +102,7 @@ void report_print_spans(const Report *report)
     }
 }
 
-static json_t *slow_call_json(const SlowCall *call, bool is_poll, const SourceClock *clock)
+static json_t *slow_call_json(const SlowCall *call, bool is_poll, const ReaderClock *clock)
 {
     const TraceStack *stack = slow_call_stack(call);
     /* clang-format off */
@@ -122,7 +122,7 @@ static json_t *slow_call_json(const SlowCall *call, bool is_poll, const SourceCl
     return object;
 }
 
-static json_t *total_json(const SpanTotal *total, const SourceClock *clock)
+static json_t *total_json(const SpanTotal *total, const ReaderClock *clock)
 {
     json_t *object =
         json_pack("{s:o, s:I}", "name", text_json(total->name), "count", (json_int_t)total->count);
@@ -144,7 +144,7 @@ static json_t *totals_json(const Report *report, TraceEventType type)
     g_autoptr(GPtrArray) totals = totals_of(report, type);
     json_t *array = json_array();
     for (guint i = 0; i < totals->len; i++)
-        json_array_append_new(array, total_json(totals->pdata[i], &report->source->clock));
+        json_array_append_new(array, total_json(totals->pdata[i], &report->reader->clock));
     return array;
 }
 

@@ -1,12 +1,12 @@
 #include "cli/analysis/stack_names.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "cli/table.h"
-#include "cli/wrapping.h"
-#include "lib/events/outline.h"
-#include "lib/text.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
+#include "cli/terminal/wrapping.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/events/names_only.h"
 
 #include <stdio.h>
 
@@ -25,7 +25,7 @@ static const char *plural(uint64_t count)
 static void print_overview(const Report *report)
 {
     const Summary *summary = report->summary;
-    const SourceClock *clock = &report->source->clock;
+    const ReaderClock *clock = &report->reader->clock;
     const TraceOrigin *origin = report_origin(report);
     output_line("Session %s on %s, Linux %s", origin->session, origin->host, origin->kernel);
     output_line("%s to %s (%s)", date_time_text(clock, summary->window.since_ns).text,
@@ -211,7 +211,7 @@ static void print_digested_stalls(const Report *report)
     for (guint i = 0; i < MIN(list->stalls->len, report->top_stacks); i++) {
         const Interval *stall = stall_at(list, i);
         output_line("  %s  %s[%u] %s for %s%s",
-                    date_time_text(&report->source->clock, stall->entered_ns).text,
+                    date_time_text(&report->reader->clock, stall->entered_ns).text,
                     thread_name(stall->thread), stall->thread->tid, thread_state_name(stall->state),
                     stall->finished && stall->entry_seen ? "" : "at least ",
                     duration_text(interval_stay_ns(stall)).text);
@@ -260,7 +260,7 @@ static void print_incidents(const Report *report, IncidentKind kind, const char 
     for (guint i = 0; i < printed; i++) {
         const TraceEvent *incident = incident_at(list, i);
         g_autofree char *text = incident_text(incident);
-        output_line("  %s  %s", date_time_text(&report->source->clock, incident->time_ns).text,
+        output_line("  %s  %s", date_time_text(&report->reader->clock, incident->time_ns).text,
                     text);
     }
     if (incident_count(list) > printed)

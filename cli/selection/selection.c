@@ -1,10 +1,10 @@
 #include "cli/selection/selection.h"
 
-#include "cli/client.h"
-#include "cli/output.h"
+#include "cli/control/client.h"
 #include "cli/selection/times.h"
-#include "lib/session_options.h"
-#include "lib/units.h"
+#include "cli/terminal/output.h"
+#include "lib/base/units.h"
+#include "lib/config/session_options.h"
 
 #include <sys/stat.h>
 
@@ -34,7 +34,7 @@ void selection_clear(Selection *selection)
     g_free(selection->until);
     thread_filter_clear(&selection->filter);
     namer_clear(&selection->namer);
-    trace_source_free(selection->source);
+    trace_reader_free(selection->reader);
 }
 
 /* How far before the source's end the window starts; 0 if it was not given that way. */
@@ -63,9 +63,9 @@ static bool open_source(Selection *selection, const char *name, const char *sock
 {
     g_autoptr(GError) path_error = NULL;
     selection->unusual_socket = NULL;
-    selection->source = trace_source_open(name, &path_error);
-    selection->is_file = selection->source && selection->source->fd >= 0;
-    if (selection->source)
+    selection->reader = trace_reader_open(name, &path_error);
+    selection->is_file = selection->reader && selection->reader->fd >= 0;
+    if (selection->reader)
         return true;
 
     if (may_be_in_daemon(name)) {
@@ -75,7 +75,7 @@ static bool open_source(Selection *selection, const char *name, const char *sock
         if (fd >= 0 && !g_str_equal(socket_path, protocol_socket_path(NULL)))
             selection->unusual_socket = socket_path;
         if (fd >= 0)
-            return (selection->source = trace_source_open_fd(fd, name, error)) != NULL;
+            return (selection->reader = trace_reader_open_fd(fd, name, error)) != NULL;
         if (!g_file_test(name, G_FILE_TEST_EXISTS))
             return fail(error, session_error->code, "%s is not a file, and %s", name,
                         session_error->message);
@@ -86,18 +86,18 @@ static bool open_source(Selection *selection, const char *name, const char *sock
 
 static bool choose_window(Selection *selection, uint64_t last_ns, GError **error)
 {
-    const TraceSource *source = selection->source;
-    const SourceClock *clock = &source->clock;
-    int64_t end_ns = (int64_t)source->end_ns;
+    const TraceReader *reader = selection->reader;
+    const ReaderClock *clock = &reader->clock;
+    int64_t end_ns = (int64_t)reader->end_ns;
     int64_t since_ns = last_ns ? end_ns - (int64_t)last_ns : INT64_MIN, until_ns = INT64_MAX;
     if ((selection->since && !time_parse(selection->since, clock, &since_ns, error)) ||
         (selection->until && !time_parse(selection->until, clock, &until_ns, error)))
         return false;
     if (since_ns > until_ns)
         return fail(error, ERROR_USAGE, "the window ends before it starts");
-    if (!trace_source_window(source, since_ns, until_ns, &selection->window))
-        return fail_outside(source, "that window", error);
-    selection->digested = trace_source_digested(source, selection->window);
+    if (!trace_reader_window(reader, since_ns, until_ns, &selection->window))
+        return fail_outside(reader, "that window", error);
+    selection->digested = trace_reader_digested(reader, selection->window);
     return true;
 }
 
@@ -109,8 +109,8 @@ bool selection_open_named(Selection *selection, const char *name, const char *so
         !parse_look_back(selection, &last_ns, error) ||
         !open_source(selection, name, socket_path, last_ns, error))
         return false;
-    namer_serve(&selection->namer, selection->source);
-    selection->source->uses_second_thread = true;
+    namer_serve(&selection->namer, selection->reader);
+    selection->reader->uses_second_thread = true;
     return choose_window(selection, last_ns, error);
 }
 
@@ -123,7 +123,7 @@ bool selection_open(Selection *selection, const Invocation *invocation, GError *
 bool selection_check_output(const Selection *selection, const char *path, GError **error)
 {
     struct stat trace, output;
-    bool is_the_trace = selection->is_file && fstat(selection->source->fd, &trace) == 0 &&
+    bool is_the_trace = selection->is_file && fstat(selection->reader->fd, &trace) == 0 &&
                         stat(path, &output) == 0 && trace.st_dev == output.st_dev &&
                         trace.st_ino == output.st_ino;
     return !is_the_trace ||
@@ -132,17 +132,17 @@ bool selection_check_output(const Selection *selection, const char *path, GError
 
 void selection_warn_of_faults(const Selection *selection)
 {
-    const TraceSource *source = selection->source;
-    for (guint i = 0; i < source->faults->len; i++)
-        output_warning("%s", ((const GError *)source->faults->pdata[i])->message);
-    size_t unlisted = source->torn_count + source->damaged_count - source->faults->len;
+    const TraceReader *reader = selection->reader;
+    for (guint i = 0; i < reader->faults->len; i++)
+        output_warning("%s", ((const GError *)reader->faults->pdata[i])->message);
+    size_t unlisted = reader->torn_count + reader->damaged_count - reader->faults->len;
     if (unlisted)
-        output_warning("%s has %s more faults", source->name, count_text(unlisted).text);
+        output_warning("%s has %s more faults", reader->name, count_text(unlisted).text);
 
-    if (selection->is_file && !source->faults->len &&
-        !trace_source_segment(source, source->segments->len - 1)->sealed)
+    if (selection->is_file && !reader->faults->len &&
+        !trace_reader_segment(reader, reader->segments->len - 1)->sealed)
         output_warning("%s is not sealed: it is still being written, or was truncated",
-                       source->name);
+                       reader->name);
 }
 
 typedef struct Sieve {
@@ -202,7 +202,7 @@ bool selection_replay_quietly(Selection *selection, const TraceConsumer *consume
         .hole = pass_hole,
         .digest = consumer->digest ? sift_digest : NULL,
     };
-    trace_replay(selection->source, selection->window, sieve.has_matched ? consumer : &sifter);
+    trace_replay(selection->reader, selection->window, sieve.has_matched ? consumer : &sifter);
     return sieve.has_matched;
 }
 
@@ -211,7 +211,7 @@ void selection_replay(Selection *selection, const TraceConsumer *consumer)
     bool has_matched = selection_replay_quietly(selection, consumer);
     selection_warn_of_faults(selection);
     if (selection->digested.count && !consumer->digest) {
-        g_autofree char *span = digested_time_text(&selection->source->clock, &selection->digested);
+        g_autofree char *span = digested_time_text(&selection->reader->clock, &selection->digested);
         output_warning("the events of %s are gone; 'dial9ctl report' and 'export' can read the "
                        "digests that remain",
                        span);

@@ -17,7 +17,7 @@ typedef struct Selection {
     uint64_t lead_in_ns; /* how much of a session to copy from before the window */
 
     /* Set by selection_open(). */
-    TraceSource *source;
+    TraceReader *reader;
     TraceWindow window;
     DigestedTime digested;
     bool is_file; /* and so was meant to be complete, unlike what a daemon is writing */

@@ -1,7 +1,7 @@
 #include "cli/selection/times.h"
 
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 
 #define DATE_LENGTH 10
 
@@ -23,21 +23,21 @@ static TimeText format_wall(int64_t wall_ns, bool utc)
     return result;
 }
 
-static TimeSpan covered_span(const SourceClock *clock)
+static TimeSpan covered_span(const ReaderClock *clock)
 {
-    return (TimeSpan){(int64_t)source_clock_span(clock, 0)->start_ns, (int64_t)clock->end_ns};
+    return (TimeSpan){(int64_t)reader_clock_span(clock, 0)->start_ns, (int64_t)clock->end_ns};
 }
 
-static TimeSpan from_wall(const SourceClock *clock, TimeSpan wall)
+static TimeSpan from_wall(const ReaderClock *clock, TimeSpan wall)
 {
-    int64_t first_ns = source_clock_from_wall(clock, wall.first_ns);
-    return (TimeSpan){first_ns, MAX(first_ns, source_clock_from_wall(clock, wall.last_ns))};
+    int64_t first_ns = reader_clock_from_wall(clock, wall.first_ns);
+    return (TimeSpan){first_ns, MAX(first_ns, reader_clock_from_wall(clock, wall.last_ns))};
 }
 
 /* A time_ns, or else a count since 1970 in whichever unit brings it nearest to the source. */
-static TimeSpan from_integer(const SourceClock *clock, int64_t number)
+static TimeSpan from_integer(const ReaderClock *clock, int64_t number)
 {
-    int64_t time_ns = source_clock_from_monotonic(clock, number), wall_ns;
+    int64_t time_ns = reader_clock_from_monotonic(clock, number), wall_ns;
     TimeSpan covered = covered_span(clock), best = {time_ns, time_ns};
     bool is_seconds = number >= MIN_EPOCH_SECONDS && number < MAX_EPOCH_SECONDS &&
                       time_span_distance(best, covered);
@@ -68,7 +68,7 @@ static bool parse_epoch(const char *text, TimeSpan *wall)
     return true;
 }
 
-bool time_span_parse(const char *text, const SourceClock *clock, TimeSpan *span, GError **error)
+bool time_span_parse(const char *text, const ReaderClock *clock, TimeSpan *span, GError **error)
 {
     guint64 number;
     if (*text == '-') {
@@ -81,15 +81,15 @@ bool time_span_parse(const char *text, const SourceClock *clock, TimeSpan *span,
         *span = from_integer(clock, (int64_t)number);
         return true;
     }
-    TimeSpan wall, near = {source_clock_wall_ns(clock, covered_span(clock).first_ns),
-                           source_clock_wall_ns(clock, clock->end_ns)};
+    TimeSpan wall, near = {reader_clock_wall_ns(clock, covered_span(clock).first_ns),
+                           reader_clock_wall_ns(clock, clock->end_ns)};
     if (!parse_epoch(text, &wall) && !wall_time_parse(text, near, &wall, error))
         return false;
     *span = from_wall(clock, wall);
     return true;
 }
 
-bool time_parse(const char *text, const SourceClock *clock, int64_t *time_ns, GError **error)
+bool time_parse(const char *text, const ReaderClock *clock, int64_t *time_ns, GError **error)
 {
     TimeSpan span;
     if (!time_span_parse(text, clock, &span, error))
@@ -98,56 +98,56 @@ bool time_parse(const char *text, const SourceClock *clock, int64_t *time_ns, GE
     return true;
 }
 
-bool moment_parse(const char *text, const TraceSource *source, TraceWindow *moment, GError **error)
+bool moment_parse(const char *text, const TraceReader *reader, TraceWindow *moment, GError **error)
 {
     TimeSpan span;
-    if (!time_span_parse(text, &source->clock, &span, error))
+    if (!time_span_parse(text, &reader->clock, &span, error))
         return false;
-    return trace_source_window(source, span.first_ns, span.last_ns, moment) ||
-           fail_outside(source, text, error);
+    return trace_reader_window(reader, span.first_ns, span.last_ns, moment) ||
+           fail_outside(reader, text, error);
 }
 
-bool fail_outside(const TraceSource *source, const char *what, GError **error)
+bool fail_outside(const TraceReader *reader, const char *what, GError **error)
 {
-    time_t seconds = source_clock_wall_ns(&source->clock, source->end_ns) / (int64_t)NS_PER_S;
+    time_t seconds = reader_clock_wall_ns(&reader->clock, reader->end_ns) / (int64_t)NS_PER_S;
     struct tm parts;
     localtime_r(&seconds, &parts);
     return fail(error, ERROR_NOT_FOUND, "%s is outside %s, which covers %s to %s %s", what,
-                source->name, date_time_text(&source->clock, source->start_ns).text,
-                date_time_text(&source->clock, source->end_ns).text, parts.tm_zone);
+                reader->name, date_time_text(&reader->clock, reader->start_ns).text,
+                date_time_text(&reader->clock, reader->end_ns).text, parts.tm_zone);
 }
 
-TimeText date_time_text(const SourceClock *clock, uint64_t time_ns)
+TimeText date_time_text(const ReaderClock *clock, uint64_t time_ns)
 {
-    TimeText result = format_wall(source_clock_wall_ns(clock, time_ns), false);
+    TimeText result = format_wall(reader_clock_wall_ns(clock, time_ns), false);
     result.text[DATE_LENGTH + strlen(" 14:03:07.123")] = '\0';
     return result;
 }
 
-TimeText time_of_day_text(const SourceClock *clock, uint64_t time_ns)
+TimeText time_of_day_text(const ReaderClock *clock, uint64_t time_ns)
 {
-    TimeText whole = format_wall(source_clock_wall_ns(clock, time_ns), false), result;
+    TimeText whole = format_wall(reader_clock_wall_ns(clock, time_ns), false), result;
     g_strlcpy(result.text, whole.text + DATE_LENGTH + 1, sizeof(result.text));
     return result;
 }
 
-TimeText utc_text(const SourceClock *clock, uint64_t time_ns)
+TimeText utc_text(const ReaderClock *clock, uint64_t time_ns)
 {
-    TimeText wall = format_wall(source_clock_wall_ns(clock, time_ns), true);
+    TimeText wall = format_wall(reader_clock_wall_ns(clock, time_ns), true);
     wall.text[DATE_LENGTH] = 'T';
     g_strlcat(wall.text, "Z", sizeof(wall.text));
     return wall;
 }
 
 void json_set_time(json_t *object, const char *field, const char *wall_field,
-                   const SourceClock *clock, uint64_t time_ns)
+                   const ReaderClock *clock, uint64_t time_ns)
 {
-    json_object_set_new(object, field, json_integer(source_clock_monotonic_ns(clock, time_ns)));
+    json_object_set_new(object, field, json_integer(reader_clock_monotonic_ns(clock, time_ns)));
     if (wall_field)
         json_object_set_new(object, wall_field, json_string(utc_text(clock, time_ns).text));
 }
 
-char *digested_time_text(const SourceClock *clock, const DigestedTime *digested)
+char *digested_time_text(const ReaderClock *clock, const DigestedTime *digested)
 {
     return g_strdup_printf("%s between %s and %s", duration_text(digested->total_ns).text,
                            date_time_text(clock, digested->start_ns).text,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/selection/wall_time.h"
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 #include <jansson.h>
 
@@ -10,16 +10,16 @@
  * Takes a time_ns, `-5m` back from the source's end, or a wall-clock time in one of the forms that
  * docs/reading.md lists. Yields source time, which may lie outside the source.
  */
-bool time_parse(const char *text, const SourceClock *clock, int64_t *time_ns, GError **error);
+bool time_parse(const char *text, const ReaderClock *clock, int64_t *time_ns, GError **error);
 
 /* The same, with all the time that the text stands for. */
-bool time_span_parse(const char *text, const SourceClock *clock, TimeSpan *span, GError **error);
+bool time_span_parse(const char *text, const ReaderClock *clock, TimeSpan *span, GError **error);
 
 /* For --at: all that the text stands for, so a minute for `14:03`. It must touch the source. */
-bool moment_parse(const char *text, const TraceSource *source, TraceWindow *moment, GError **error);
+bool moment_parse(const char *text, const TraceReader *reader, TraceWindow *moment, GError **error);
 
 /* Says that `what` lies outside the source, and what that covers. Returns false. */
-bool fail_outside(const TraceSource *source, const char *what, GError **error);
+bool fail_outside(const TraceReader *reader, const char *what, GError **error);
 
 /* Returned by value, like UnitText. */
 typedef struct TimeText {
@@ -27,15 +27,15 @@ typedef struct TimeText {
 } TimeText;
 
 /* In the local zone: "2026-12-25 14:03:07.123", and "14:03:07.123456789". */
-TimeText date_time_text(const SourceClock *clock, uint64_t time_ns);
-TimeText time_of_day_text(const SourceClock *clock, uint64_t time_ns);
+TimeText date_time_text(const ReaderClock *clock, uint64_t time_ns);
+TimeText time_of_day_text(const ReaderClock *clock, uint64_t time_ns);
 
 /* RFC 3339, which means the same in any zone. */
-TimeText utc_text(const SourceClock *clock, uint64_t time_ns);
+TimeText utc_text(const ReaderClock *clock, uint64_t time_ns);
 
 /* Sets `field` to the monotonic clock and, unless it is NULL, `wall_field` to RFC 3339. */
 void json_set_time(json_t *object, const char *field, const char *wall_field,
-                   const SourceClock *clock, uint64_t time_ns);
+                   const ReaderClock *clock, uint64_t time_ns);
 
 /* How long, and from when to when. */
-char *digested_time_text(const SourceClock *clock, const DigestedTime *digested);
+char *digested_time_text(const ReaderClock *clock, const DigestedTime *digested);

@@ -1,6 +1,6 @@
 #include "cli/selection/wall_time.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define SECONDS_PER_DAY INT64_C(86400)
 

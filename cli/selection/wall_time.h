@@ -1,7 +1,7 @@
 /* Reads a wall-clock time as people type it and as logs print it. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 

@@ -8,8 +8,8 @@
  */
 #include "cli/ship/backlog.h"
 
+#include "lib/config/session_options.h"
 #include "lib/protocol.h"
-#include "lib/session_options.h"
 
 #include <sys/stat.h>
 
@@ -72,24 +72,24 @@ static void list_files(Listing *listing, char **names)
     }
 }
 
-static TraceSource *open_file(const Listing *listing, const Numbered *file, const char *suffix)
+static TraceReader *open_file(const Listing *listing, const Numbered *file, const char *suffix)
 {
     g_autofree char *path = numbered_path(listing->directory, file->number, suffix);
-    return trace_source_open(path, NULL);
+    return trace_reader_open(path, NULL);
 }
 
-static bool is_sealed(const TraceSource *source)
+static bool is_sealed(const TraceReader *reader)
 {
-    return source && trace_source_segment(source, source->segments->len - 1)->sealed;
+    return reader && trace_reader_segment(reader, reader->segments->len - 1)->sealed;
 }
 
 /* Only the last can be unfinished. If a daemon died over it, the next daemon seals it. */
 static bool is_finished(const Listing *listing, const Numbered *last)
 {
-    g_autoptr(TraceSource) digest = open_file(listing, last, DIGEST_SUFFIX);
+    g_autoptr(TraceReader) digest = open_file(listing, last, DIGEST_SUFFIX);
     if (!last->has_segment)
         return is_sealed(digest);
-    g_autoptr(TraceSource) segment = open_file(listing, last, SEGMENT_SUFFIX);
+    g_autoptr(TraceReader) segment = open_file(listing, last, SEGMENT_SUFFIX);
     struct stat status;
     return is_sealed(segment) &&
            (is_sealed(digest) || (fstat(segment->fd, &status) == 0 &&
@@ -98,13 +98,13 @@ static bool is_finished(const Listing *listing, const Numbered *last)
 
 static json_t *read_birth(const Listing *listing, const Numbered *file)
 {
-    g_autoptr(TraceSource) source =
+    g_autoptr(TraceReader) reader =
         open_file(listing, file, DIGEST_SUFFIX) ?: open_file(listing, file, SEGMENT_SUFFIX);
-    if (!source)
+    if (!reader)
         return NULL;
-    return json_pack("{s:s, s:I, s:I}", "boot_id", trace_source_segment(source, 0)->origin.boot_id,
-                     "start_ns", (json_int_t)source->start_ns, "wall_ns",
-                     (json_int_t)source_clock_wall_ns(&source->clock, source->start_ns));
+    return json_pack("{s:s, s:I, s:I}", "boot_id", trace_reader_segment(reader, 0)->origin.boot_id,
+                     "start_ns", (json_int_t)reader->start_ns, "wall_ns",
+                     (json_int_t)reader_clock_wall_ns(&reader->clock, reader->start_ns));
 }
 
 static bool is_later(const json_t *birth, const json_t *other)

@@ -1,10 +1,10 @@
 #include "cli/ship/courier.h"
 
-#include "cli/output.h"
 #include "cli/ship/backlog.h"
-#include "lib/clock.h"
+#include "cli/terminal/output.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 #include "lib/protocol.h"
-#include "lib/units.h"
 
 #define LOOK_INTERVAL_NS NS_PER_S
 #define FIRST_BACK_OFF_NS NS_PER_S

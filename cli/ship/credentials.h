@@ -1,7 +1,7 @@
 /* Finds secrets. They never come from the config or the command line, which others can read. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /* The environment variable of that name, else the systemd credential of that name, else NULL. */
 char *secret_find(const char *name);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cli/ship/parcel.h"
-#include "lib/config.h"
+#include "lib/config/config.h"
 
 typedef struct Destination {
     const char *name; /* one lower-case word */

@@ -1,6 +1,6 @@
 #include "cli/ship/key.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* A key may have 1,024 bytes, and where the server keeps it as a path, 255 between slashes. */
 #define MAX_VALUE_BYTES 180

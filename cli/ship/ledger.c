@@ -1,9 +1,9 @@
 #include "cli/ship/ledger.h"
 
-#include "cli/output.h"
-#include "lib/fd.h"
+#include "cli/terminal/output.h"
+#include "lib/base/fd.h"
+#include "lib/base/text.h"
 #include "lib/protocol.h"
-#include "lib/text.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

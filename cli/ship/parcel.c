@@ -1,7 +1,7 @@
 #include "cli/ship/parcel.h"
 
 #include "cli/ship/key.h"
-#include "lib/timeline/digester.h"
+#include "lib/digest/digester.h"
 #include "lib/trace/replay.h"
 
 #include <inttypes.h>
@@ -32,10 +32,10 @@ void parcel_free(Parcel *parcel)
     g_free(parcel);
 }
 
-static Parcel *parcel_new(ParcelKind kind, const char *path, const TraceSource *source,
+static Parcel *parcel_new(ParcelKind kind, const char *path, const TraceReader *reader,
                           const char *host)
 {
-    const TraceOrigin *origin = &trace_source_segment(source, 0)->origin;
+    const TraceOrigin *origin = &trace_reader_segment(reader, 0)->origin;
     Parcel *parcel = g_new(Parcel, 1);
     *parcel = (Parcel){
         .kind = kind,
@@ -43,9 +43,9 @@ static Parcel *parcel_new(ParcelKind kind, const char *path, const TraceSource *
         .session = g_strdup(origin->session),
         .host = g_strdup(host ?: origin->host),
         .boot_id = g_strdup(origin->boot_id),
-        .start_ns = source->start_ns,
-        .end_ns = source->end_ns,
-        .wall_offset_ns = source_clock_span(&source->clock, source->end_ns)->wall_offset_ns,
+        .start_ns = reader->start_ns,
+        .end_ns = reader->end_ns,
+        .wall_offset_ns = reader_clock_span(&reader->clock, reader->end_ns)->wall_offset_ns,
     };
     return parcel;
 }
@@ -57,9 +57,9 @@ static void set_key(Parcel *parcel, const char *name)
         trace_key(&(KeyParts){wall_ns, parcel->service, parcel->host, parcel->boot_id, name});
 }
 
-static void replay_all(TraceSource *source, const TraceConsumer *consumer)
+static void replay_all(TraceReader *reader, const TraceConsumer *consumer)
 {
-    trace_replay(source, (TraceWindow){source->start_ns, source->end_ns}, consumer);
+    trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns}, consumer);
 }
 
 /* The replay frees the digest that it lends, so it is left an empty one. */
@@ -84,12 +84,12 @@ static void digest_interval(void *digester, const Interval *interval)
     digester_add_interval(digester, interval);
 }
 
-static Digest *sum_up_segment(TraceSource *source)
+static Digest *sum_up_segment(TraceReader *reader)
 {
-    g_autoptr(IdleRules) idle_rules = idle_rules_new();
-    g_autoptr(Digester) digester = digester_new(idle_rules, source->start_ns);
-    replay_all(source, &(TraceConsumer){digester, digest_event, digest_interval});
-    return digester_sum_up(digester, NULL, source->end_ns);
+    g_autoptr(WaitClassifier) idle_rules = wait_classifier_new();
+    g_autoptr(Digester) digester = digester_new(idle_rules, reader->start_ns);
+    replay_all(reader, &(TraceConsumer){digester, digest_event, digest_interval});
+    return digester_sum_up(digester, NULL, reader->end_ns);
 }
 
 /* A process has no labels if it was gone before its cgroup could be read, and then has no say. */
@@ -116,24 +116,24 @@ Parcel *parcel_read_numbered(ParcelKind kind, const char *session_directory, uin
     g_autofree char *segment_path = numbered_path(session_directory, number, SEGMENT_SUFFIX);
     g_autofree char *digest_path = numbered_path(session_directory, number, DIGEST_SUFFIX);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(TraceSource) source = trace_source_open(digest_path, &cause);
+    g_autoptr(TraceReader) reader = trace_reader_open(digest_path, &cause);
     if (g_error_matches(cause, DIAL9_ERROR, ERROR_DENIED) ||
         g_error_matches(cause, DIAL9_ERROR, ERROR_FAILED)) {
         g_propagate_error(error, g_steal_pointer(&cause));
         return NULL;
     }
     Digest *digest = NULL;
-    if (source)
-        replay_all(source, &(TraceConsumer){&digest, .digest = take_digest});
+    if (reader)
+        replay_all(reader, &(TraceConsumer){&digest, .digest = take_digest});
     if (!digest) {
-        trace_source_free(source);
-        if (!(source = trace_source_open(segment_path, error)))
+        trace_reader_free(reader);
+        if (!(reader = trace_reader_open(segment_path, error)))
             return NULL;
-        digest = sum_up_segment(source);
+        digest = sum_up_segment(reader);
     }
 
-    const char *path = kind == PARCEL_SEGMENT ? segment_path : source->name;
-    Parcel *parcel = parcel_new(kind, path, source, host);
+    const char *path = kind == PARCEL_SEGMENT ? segment_path : reader->name;
+    Parcel *parcel = parcel_new(kind, path, reader, host);
     parcel->number = number;
     parcel->digest = digest;
     parcel->service = shared_service(digest, parcel->session);
@@ -160,13 +160,13 @@ static void search_interval(void *context, const Interval *interval)
 
 Parcel *parcel_read_snapshot(const char *path, const char *host, GError **error)
 {
-    g_autoptr(TraceSource) source = trace_source_open(path, error);
-    if (!source)
+    g_autoptr(TraceReader) reader = trace_reader_open(path, error);
+    if (!reader)
         return NULL;
-    Parcel *parcel = parcel_new(PARCEL_SNAPSHOT, path, source, host);
+    Parcel *parcel = parcel_new(PARCEL_SNAPSHOT, path, reader, host);
     parcel->note = snapshot_note(path);
     Search search = {(uint32_t)json_integer_value(json_object_get(parcel->note, "pid"))};
-    replay_all(source, &(TraceConsumer){&search, .interval = search_interval});
+    replay_all(reader, &(TraceConsumer){&search, .interval = search_interval});
     parcel->service = process_service(search.found, parcel->session);
     trace_unref(search.found);
     set_key(parcel, strrchr(path, '/') + 1);

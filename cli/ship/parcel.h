@@ -1,7 +1,7 @@
 /* One finished file of the data directory, read and named for shipping. */
 #pragma once
 
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "cli/ship/progress.h"
 
-#include "cli/output.h"
 #include "cli/ship/ledger.h"
-#include "cli/table.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/table.h"
 #include "lib/protocol.h"
 
 #include <dirent.h>

@@ -1,7 +1,7 @@
 /* Puts and gets the objects below one prefix of an S3 bucket, or of a server that acts like one. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Uploads each file as one object. Its key is always the same, so a repeat only replaces it. */
 #include "cli/ship/destination.h"
 #include "cli/ship/s3.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 typedef struct Uploader {
     S3 *s3;

@@ -1,8 +1,8 @@
 /* dial9ctl ship: gives each destination a process, so that one that hangs holds up no other. */
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/ship/courier.h"
 #include "cli/ship/progress.h"
+#include "cli/terminal/output.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

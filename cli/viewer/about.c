@@ -1,10 +1,10 @@
 #include "cli/viewer/about.h"
 
 #include "cli/analysis/stack_names.h"
-#include "cli/output.h"
 #include "cli/report/report.h"
-#include "cli/shell.h"
-#include "lib/clock.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/shell.h"
+#include "lib/base/clock.h"
 
 #include <time.h>
 
@@ -13,7 +13,7 @@
 /* How the commands that the page suggests name the source. */
 static char *source_words(const Selection *selection)
 {
-    const char *name = selection->source->name;
+    const char *name = selection->reader->name;
     g_autofree char *operand = g_strconcat(*name == '-' ? "./" : "", name, NULL);
     GString *words = g_string_new(NULL);
     shell_append_word(words, operand);
@@ -48,14 +48,14 @@ static char *filter_words(const ThreadFilter *filter)
 
 static json_t *about_json(const Selection *selection, Summary *summary)
 {
-    const TraceSource *source = selection->source;
-    const TraceOrigin *origin = report_origin(&(Report){.source = source, .summary = summary});
+    const TraceReader *reader = selection->reader;
+    const TraceOrigin *origin = report_origin(&(Report){.reader = reader, .summary = summary});
     StackCounts stacks = summary_all_stacks(summary);
     g_autofree char *name = source_words(selection);
     g_autofree char *filters = filter_words(&selection->filter);
     json_t *faults = json_array();
-    for (guint i = 0; i < source->faults->len; i++)
-        json_array_append_new(faults, page_text(((GError *)source->faults->pdata[i])->message));
+    for (guint i = 0; i < reader->faults->len; i++)
+        json_array_append_new(faults, page_text(((GError *)reader->faults->pdata[i])->message));
     /* clang-format off */
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
         "session", page_text(origin->session),
@@ -74,9 +74,9 @@ static json_t *about_json(const Selection *selection, Summary *summary)
     /* clang-format on */
 }
 
-static json_t *reading_json(const Contents *contents, const SourceClock *clock, uint64_t time_ns)
+static json_t *reading_json(const Contents *contents, const ReaderClock *clock, uint64_t time_ns)
 {
-    int64_t wall_ns = source_clock_wall_ns(clock, time_ns);
+    int64_t wall_ns = reader_clock_wall_ns(clock, time_ns);
     time_t seconds = wall_ns / (int64_t)NS_PER_S;
     struct tm local;
     localtime_r(&seconds, &local);
@@ -90,7 +90,7 @@ static json_t *reading_json(const Contents *contents, const SourceClock *clock, 
     /* clang-format on */
 }
 
-static json_t *clock_json(const Contents *contents, const SourceClock *clock)
+static json_t *clock_json(const Contents *contents, const ReaderClock *clock)
 {
     TraceWindow window = contents->window;
     json_t *readings = json_pack("[o]", reading_json(contents, clock, window.since_ns));
@@ -159,7 +159,7 @@ static json_t *incidents_json(const Contents *contents, const Incidents *inciden
 void about_put(const Contents *contents, const Selection *selection, Summary *summary)
 {
     page_set(contents->page, "about", about_json(selection, summary));
-    page_set(contents->page, "clock", clock_json(contents, &selection->source->clock));
+    page_set(contents->page, "clock", clock_json(contents, &selection->reader->clock));
     page_set(contents->page, "vocabulary", vocabulary_json());
     page_set(contents->page, "incidents", incidents_json(contents, &summary->incidents));
 }

@@ -1,7 +1,7 @@
 /* What a page says of its trace as a whole: its origin, clock, losses and findings. */
 #pragma once
 
-#include "cli/analysis/findings/findings.h"
+#include "cli/findings/findings.h"
 #include "cli/selection/selection.h"
 #include "cli/viewer/contents.h"
 

@@ -3,12 +3,12 @@
 
 #include "cli/viewer/stack_tree.h"
 #include "cli/viewer/thread_list.h"
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 typedef struct Contents {
     Page *page;
     TraceWindow window;
-    IdleRules *rules;
+    WaitClassifier *rules;
     ThreadList *threads;
     StackTree *stacks;
 } Contents;

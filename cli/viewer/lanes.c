@@ -1,7 +1,7 @@
 #include "cli/viewer/lanes.h"
 
 #include "cli/viewer/slices.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* Doubled, it stays round. */
 #define LEAST_SLICE_NS (125 * NS_PER_US)

@@ -1,7 +1,7 @@
 /* The states as the page tells them apart: it also splits sleep into stalled and idle. */
 #pragma once
 
-#include "lib/timeline/idleness.h"
+#include "lib/stalls/wait_classifier.h"
 
 /* The same as Look in page/trace.js. */
 typedef enum Look {
@@ -16,7 +16,7 @@ typedef enum Look {
 
 #define LOOK_STATE_COUNT LOOK_SAMPLE
 
-static inline Look interval_look(IdleRules *rules, const Interval *interval)
+static inline Look interval_look(WaitClassifier *rules, const Interval *interval)
 {
     switch (interval->state) {
     case THREAD_RUNNING:

@@ -1,6 +1,6 @@
 #include "cli/viewer/page.h"
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "lib/trace/bytes.h"
 
 #include <zlib.h>

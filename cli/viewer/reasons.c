@@ -1,7 +1,7 @@
 #include "cli/viewer/reasons.h"
 
-#include "cli/analysis/chain_words.h"
-#include "lib/clock.h"
+#include "cli/why/chain_words.h"
+#include "lib/base/clock.h"
 
 #define MAX_CHAINS 1000
 #define SHORTEST_EXPLAINED_NS (100 * NS_PER_US)
@@ -79,7 +79,7 @@ void reasons_put(const Contents *contents, Selection *selection, uint64_t shorte
         .wants_idle = true,
     };
     g_autoptr(GPtrArray) chains = chains_choose(selection, query);
-    chains_explain(selection->source, chains);
+    chains_explain(selection->reader, chains);
     json_t *array = json_array();
     for (guint i = 0; i < chains->len; i++)
         json_array_append_new(array, reason_json(contents, chains->pdata[i]));

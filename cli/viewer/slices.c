@@ -1,7 +1,7 @@
 #include "cli/viewer/slices.h"
 
 #include "cli/viewer/look.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <string.h>
 

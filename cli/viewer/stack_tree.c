@@ -1,9 +1,9 @@
 #include "cli/viewer/stack_tree.h"
 
-#include "cli/analysis/findings/places.h"
 #include "cli/analysis/stack_names.h"
+#include "lib/digest/digest.h"
 #include "lib/events/object_cache.h"
-#include "lib/timeline/digest.h"
+#include "lib/stalls/user_code.h"
 
 static const struct {
     unsigned nodes;

@@ -1,7 +1,7 @@
 #include "cli/viewer/thread_list.h"
 
-#include "cli/analysis/chain.h"
-#include "cli/analysis/findings/places.h"
+#include "cli/why/chain.h"
+#include "lib/stalls/user_code.h"
 
 struct ThreadList {
     GPtrArray *entries; /* by number less one */

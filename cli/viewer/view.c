@@ -1,18 +1,18 @@
 /* `dial9ctl view`. It reads the window to learn how much fits a page, and again to fill it. */
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/output_file.h"
+#include "cli/files/output_file.h"
+#include "cli/terminal/output.h"
 #include "cli/viewer/about.h"
 #include "cli/viewer/lanes.h"
 #include "cli/viewer/reasons.h"
 #include "cli/viewer/tracks.h"
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 #define MAX_EXACT_INTERVALS 600000
 
 /* The first reading feeds the findings and the tracks too. */
 typedef struct Survey {
-    IdleRules *rules;
+    WaitClassifier *rules;
     Findings *findings;
     TraceConsumer next;
     Tracks *tracks;
@@ -79,8 +79,8 @@ static void announce(Exactness exactness)
 
 static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GError **error)
 {
-    g_autoptr(IdleRules) rules = idle_rules_new();
-    g_autoptr(Findings) findings = findings_new(selection->source, selection->window);
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
+    g_autoptr(Findings) findings = findings_new(selection->reader, selection->window);
     findings_set_socket(findings, selection->unusual_socket);
     g_autoptr(Tracks) tracks = tracks_new(selection->window, MIN(max_exact, MAX_PAGE_POINTS));
     Survey survey = {rules, findings, findings_consumer(findings), tracks};

@@ -1,6 +1,6 @@
 #include "daemon/capture/alarm.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /*
  * One source for all three, so that they make a single call when they coincide. It keeps its own

@@ -12,7 +12,7 @@
 #include "daemon/capture/sources/readings.h"
 #include "daemon/capture/sweep.h"
 #include "daemon/capture/translator.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define TICK_NS (500 * NS_PER_MS)
 #define TICKS_PER_TIDY 2

@@ -1,8 +1,8 @@
 #include "daemon/capture/intake.h"
 
 #include "daemon/capture/mapping_feed.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 
 #include <bpf/libbpf.h>
 #include <sys/epoll.h>

@@ -1,6 +1,6 @@
 #include "daemon/capture/kernel_support.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/kernel_needs.h"
 
 #include <bpf/bpf.h>

@@ -1,7 +1,7 @@
 /* Says, in words that an operator can act on, why this host cannot run the BPF programs. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /* The checks that cost nothing: privileges, namespaces and BTF. */
 bool kernel_support_check(GError **error);

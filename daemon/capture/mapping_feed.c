@@ -1,6 +1,6 @@
 #include "daemon/capture/mapping_feed.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,7 +1,7 @@
 /* Where a process runs, as its cgroups tell: unit, container and pod. */
 #pragma once
 
-#include "lib/session_options.h"
+#include "lib/config/session_options.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 

@@ -1,7 +1,7 @@
 #include "daemon/capture/preempt_count.h"
 
 #include "daemon/capture/perf_event.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <bpf/btf.h>
 #include <glib.h>

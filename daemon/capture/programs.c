@@ -2,7 +2,7 @@
 
 #include "daemon/capture/kernel_support.h"
 #include "daemon/capture/preempt_count.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
 #include <recorder.skel.h>

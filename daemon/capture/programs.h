@@ -3,7 +3,7 @@
 
 #include "bpf/shared.h"
 #include "daemon/capture/node_map.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 #include <sys/types.h>

@@ -1,8 +1,8 @@
 #include "daemon/capture/sampler.h"
 
 #include "daemon/capture/perf_event.h"
-#include "lib/fd.h"
-#include "lib/perf_events.h"
+#include "lib/base/fd.h"
+#include "lib/config/perf_events.h"
 
 #include <bpf/libbpf.h>
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 
 #include "bpf/shared.h"
 #include "daemon/procfs.h"
+#include "lib/config/session_options.h"
 #include "lib/events/event.h"
-#include "lib/session_options.h"
 
 /* Where a process that is about to call exec has mapped the files that it will then run. */
 typedef struct Preview {

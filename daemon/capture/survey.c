@@ -1,6 +1,6 @@
 #include "daemon/capture/survey.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #define THREADS_PER_STEP 16
 

@@ -1,6 +1,6 @@
 #include "daemon/capture/targets.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <errno.h>
 #include <signal.h>

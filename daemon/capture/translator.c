@@ -2,7 +2,7 @@
 
 #include "daemon/capture/sweep.h"
 #include "daemon/stacks/kernel_stacks.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <signal.h>
 

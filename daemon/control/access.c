@@ -1,7 +1,7 @@
 #include "daemon/control/access.h"
 
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/control/budget.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* Unused budget is saved up for this long, so that a short burst keeps its detail. */
 #define CREDIT_NS (5 * NS_PER_S)

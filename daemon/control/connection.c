@@ -1,6 +1,6 @@
 #include "daemon/control/connection.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>

@@ -1,8 +1,8 @@
 #include "daemon/control/describe.h"
 
 #include "daemon/control/access.h"
-#include "lib/clock.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 #include <inttypes.h>
 #include <malloc.h>

@@ -1,6 +1,6 @@
 #include "daemon/control/meter.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 static Reading growth(const Reading *then, const Reading *now)
 {

@@ -1,7 +1,7 @@
 #include "daemon/control/saved.h"
 
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 #include "lib/protocol.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "daemon/control/server.h"
 
 #include "daemon/control/commands.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>

@@ -3,7 +3,7 @@
 #include "daemon/control/saved.h"
 #include "daemon/store/sharing.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <malloc.h>
 
@@ -51,8 +51,8 @@ void service_set_config(Service *service, Config *config)
     };
     service->facilities.forbids_probes = settings->forbid_probes;
     const Facilities *facilities = &service->facilities;
-    idle_rules_set_patterns(facilities->idle_rules, settings->idle_functions,
-                            settings->stall_functions);
+    wait_classifier_set_patterns(facilities->idle_rules, settings->idle_functions,
+                                 settings->stall_functions);
     store_set_limits(facilities->store, &limits, facilities->idle_rules);
     snapshots_set_budget(facilities->snapshots, settings->max_snapshot_bytes);
 }
@@ -63,7 +63,7 @@ Service *service_new(Config *config, bool cross_check, GError **error)
     *service = (Service){
         .config = config,
         .cross_check = cross_check,
-        .facilities.idle_rules = idle_rules_new(),
+        .facilities.idle_rules = wait_classifier_new(),
         .sessions = g_ptr_array_new_with_free_func((GDestroyNotify)session_free),
         .attach_allowances = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .start_ns = monotonic_ns(),
@@ -99,7 +99,7 @@ void service_free(Service *service)
     capture_free(facilities->capture);
     snapshots_free(facilities->snapshots);
     store_free(facilities->store);
-    idle_rules_free(facilities->idle_rules);
+    wait_classifier_free(facilities->idle_rules);
     g_hash_table_unref(service->attach_allowances);
     config_free(service->config);
     g_free(service->config_error);

@@ -3,7 +3,7 @@
 
 #include "daemon/control/meter.h"
 #include "daemon/control/session.h"
-#include "lib/config.h"
+#include "lib/config/config.h"
 
 typedef struct Service {
     Config *config;

@@ -1,7 +1,7 @@
 #include "daemon/control/session.h"
 
 #include "daemon/control/meter.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 #include "lib/events/topic.h"
 
 #include <sys/sysinfo.h>

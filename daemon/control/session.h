@@ -12,7 +12,7 @@ typedef struct Facilities {
     Capture *capture; /* NULL while no session is live */
     Store *store;
     Snapshots *snapshots;
-    IdleRules *idle_rules;
+    WaitClassifier *idle_rules;
     bool forbids_probes;
 } Facilities;
 

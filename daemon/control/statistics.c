@@ -1,6 +1,6 @@
 #include "daemon/control/statistics.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 static uint64_t bucket_bound_ns(unsigned bucket)
 {

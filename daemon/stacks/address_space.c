@@ -3,7 +3,7 @@
 #include "daemon/procfs.h"
 #include "daemon/stacks/mapped_file.h"
 #include "daemon/stacks/runtime.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <stdio.h>
 #include <sys/sysmacros.h>

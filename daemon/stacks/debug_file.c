@@ -2,7 +2,7 @@
 
 #include "daemon/procfs.h"
 #include "daemon/stacks/mapped_file.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

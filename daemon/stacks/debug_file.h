@@ -1,7 +1,7 @@
 /* Looks for a mapped file's separate debug file, and opens only one that it is safe to believe. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <sys/stat.h>
 

@@ -2,7 +2,7 @@
 
 #include "daemon/stacks/perf_map.h"
 #include "daemon/stacks/perf_map_file.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define GENERATED_CODE "[anon]"
 #define OPEN_PACE_NS (20 * NS_PER_MS)

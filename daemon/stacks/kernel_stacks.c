@@ -1,6 +1,6 @@
 #include "daemon/stacks/kernel_stacks.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define NAME_CACHE_BITS 12
 #define CANDIDATE_CACHE_BITS 8

@@ -1,7 +1,7 @@
 #include "daemon/stacks/mapped_file.h"
 
 #include "daemon/procfs.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "daemon/stacks/meanings.h"
 
 #include "bpf/shared.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* A hook that found a node just before it went may report the hit this much later. */
 #define GRACE_NS NS_PER_S

@@ -2,8 +2,8 @@
 
 #include "daemon/stacks/debug_file.h"
 #include "daemon/stacks/mapped_file.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "daemon/stacks/perf_map.h"
 
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 
 #include <sys/stat.h>
 

@@ -2,8 +2,8 @@
 
 #include "daemon/procfs.h"
 #include "daemon/stacks/mapped_file.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

@@ -1,7 +1,7 @@
 /* Finds the perf map that a process has written, and refuses any file that is not truly its own. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <sys/types.h>
 

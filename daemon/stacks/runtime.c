@@ -1,6 +1,6 @@
 #include "daemon/stacks/runtime.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/symbols/unwind_rule.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "daemon/stacks/signatures.h"
 
 #include "daemon/stacks/signature_node.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define TIDIES_BETWEEN_PURGES 10
 

@@ -1,9 +1,9 @@
 #include "daemon/store/history.h"
 
 #include "daemon/store/sharing.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
-#include "lib/trace/source.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/trace/reader.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -184,15 +184,15 @@ const Piece *history_date(const History *history, Tier tier, Piece *piece)
         return piece;
     piece->is_dated = true;
     g_autofree char *path = history_path(history, tier, piece->number);
-    g_autoptr(TraceSource) source = trace_source_open(path, NULL);
-    if (!source)
+    g_autoptr(TraceReader) reader = trace_reader_open(path, NULL);
+    if (!reader)
         return piece;
-    piece->end_ns = (int64_t)source->end_ns;
-    if (!g_str_equal(trace_source_segment(source, 0)->origin.boot_id, history->volume->boot_id)) {
-        __int128 wall_ns = source_clock_wall_ns(&source->clock, source->end_ns);
+    piece->end_ns = (int64_t)reader->end_ns;
+    if (!g_str_equal(trace_reader_segment(reader, 0)->origin.boot_id, history->volume->boot_id)) {
+        __int128 wall_ns = reader_clock_wall_ns(&reader->clock, reader->end_ns);
         piece->end_ns = CLAMP(wall_ns - history->volume->wall_offset_ns, INT64_MIN / 4, 0);
     }
-    piece->start_ns = piece->end_ns - (int64_t)(source->end_ns - source->start_ns);
+    piece->start_ns = piece->end_ns - (int64_t)(reader->end_ns - reader->start_ns);
     return piece;
 }
 

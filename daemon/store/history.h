@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/store/part.h"
-#include "lib/clock.h"
-#include "lib/error.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
 
 /* The wall clock minus the monotonic clock. */
 static inline int64_t wall_offset_now_ns(void)

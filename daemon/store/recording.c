@@ -1,7 +1,7 @@
 #include "daemon/store/recording.h"
 
-#include "lib/clock.h"
-#include "lib/timeline/digester.h"
+#include "lib/base/clock.h"
+#include "lib/digest/digester.h"
 
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>

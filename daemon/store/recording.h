@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/store.h"
-#include "lib/timeline/idleness.h"
+#include "lib/stalls/wait_classifier.h"
 
 typedef struct Recording Recording;
 
@@ -18,8 +18,8 @@ typedef struct RecordingCounts {
 typedef struct RecordingOptions {
     uint64_t start_ns;     /* earlier events are none of its business */
     uint64_t memory_bytes; /* if not 0, keep this much of the latest in memory, and write no file */
-    IdleRules *idle_rules; /* for the stalls in its digests */
-    IntervalSink observer; /* gets every interval, whether or not it could be written */
+    WaitClassifier *idle_rules; /* for the stalls in its digests */
+    IntervalSink observer;      /* gets every interval, whether or not it could be written */
     void *context;
     bool is_unattended; /* nobody awaits an error, so if it cannot write yet it keeps trying */
 } RecordingOptions;

@@ -1,13 +1,13 @@
 #include "daemon/store/recovery.h"
 
-#include "lib/fd.h"
-#include "lib/timeline/digester.h"
+#include "lib/base/fd.h"
+#include "lib/digest/digester.h"
 #include "lib/trace/block_file.h"
 #include "lib/trace/replay.h"
 
-static const TraceSegment *last_segment(const TraceSource *source)
+static const TraceSegment *last_segment(const TraceReader *reader)
 {
-    return trace_source_segment(source, source->segments->len - 1);
+    return trace_reader_segment(reader, reader->segments->len - 1);
 }
 
 /* After a loss of power, a file may have its full length and not all of its contents. */
@@ -42,26 +42,26 @@ static bool seal(History *history, Piece *piece, const TraceSegment *segment, GE
 }
 
 /* The last segment that holds anything, sealed if that can be done; or NULL. */
-static TraceSource *mend_last_segment(History *history, uint64_t *number)
+static TraceReader *mend_last_segment(History *history, uint64_t *number)
 {
     for (Piece *piece; (piece = g_queue_peek_tail(&history->pieces[TIER_DETAIL]));) {
         g_autofree char *path = history_path(history, TIER_DETAIL, piece->number);
         g_autoptr(GError) error = NULL;
-        g_autoptr(TraceSource) source = trace_source_open(path, &error);
+        g_autoptr(TraceReader) reader = trace_reader_open(path, &error);
         *number = piece->number;
-        if (!source && g_error_matches(error, DIAL9_ERROR, ERROR_CORRUPT)) {
+        if (!reader && g_error_matches(error, DIAL9_ERROR, ERROR_CORRUPT)) {
             g_message("deleting a segment in which nothing can be read: %s", error->message);
             history_drop(history, TIER_DETAIL, piece);
             continue;
         }
-        if (source && last_segment(source)->sealed && !source->torn_count)
-            return g_steal_pointer(&source);
-        if (source && seal(history, piece, last_segment(source), &error))
+        if (reader && last_segment(reader)->sealed && !reader->torn_count)
+            return g_steal_pointer(&reader);
+        if (reader && seal(history, piece, last_segment(reader), &error))
             g_message("recovered %s, which was left open", path);
         else
             g_warning("cannot recover a segment: %s", error->message);
         piece->is_dated = false;
-        return trace_source_open(path, NULL);
+        return trace_reader_open(path, NULL);
     }
     return NULL;
 }
@@ -77,18 +77,18 @@ static void add_interval(void *digester, const Interval *interval)
     digester_add_interval(digester, interval);
 }
 
-static void rebuild_digest(Store *store, History *history, uint64_t number, TraceSource *source,
-                           IdleRules *idle_rules)
+static void rebuild_digest(Store *store, History *history, uint64_t number, TraceReader *reader,
+                           WaitClassifier *idle_rules)
 {
-    g_autoptr(Digester) digester = digester_new(idle_rules, source->start_ns);
-    trace_replay(source, (TraceWindow){source->start_ns, source->end_ns},
+    g_autoptr(Digester) digester = digester_new(idle_rules, reader->start_ns);
+    trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns},
                  &(TraceConsumer){digester, add_event, add_interval});
-    g_autoptr(Digest) digest = digester_sum_up(digester, NULL, source->end_ns);
+    g_autoptr(Digest) digest = digester_sum_up(digester, NULL, reader->end_ns);
     g_autoptr(GError) error = NULL;
-    if (!store_add_digest(store, history, number, digest, &last_segment(source)->origin,
-                          source_clock_span(&source->clock, source->end_ns)->wall_offset_ns,
+    if (!store_add_digest(store, history, number, digest, &last_segment(reader)->origin,
+                          reader_clock_span(&reader->clock, reader->end_ns)->wall_offset_ns,
                           &error))
-        g_warning("%s has no digest: %s", source->name, error->message);
+        g_warning("%s has no digest: %s", reader->name, error->message);
 }
 
 /* Returns the number of the last digest that remains, or 0. */
@@ -97,8 +97,8 @@ static uint64_t drop_torn_digest(History *history)
     for (Piece *piece; (piece = g_queue_peek_tail(&history->pieces[TIER_DIGEST]));) {
         g_autofree char *path = history_path(history, TIER_DIGEST, piece->number);
         g_autoptr(GError) error = NULL;
-        g_autoptr(TraceSource) source = trace_source_open(path, &error);
-        if (source ? last_segment(source)->sealed
+        g_autoptr(TraceReader) reader = trace_reader_open(path, &error);
+        if (reader ? last_segment(reader)->sealed
                    : !g_error_matches(error, DIAL9_ERROR, ERROR_CORRUPT))
             return piece->number;
         history_drop(history, TIER_DIGEST, piece);
@@ -106,11 +106,11 @@ static uint64_t drop_torn_digest(History *history)
     return 0;
 }
 
-void recover_history(Store *store, History *history, IdleRules *idle_rules)
+void recover_history(Store *store, History *history, WaitClassifier *idle_rules)
 {
     store_make_room(store, history->volume->block_bytes, NULL);
     uint64_t digest_number = drop_torn_digest(history), number = 0;
-    g_autoptr(TraceSource) source = mend_last_segment(history, &number);
-    if (source && number > digest_number && source->end_ns > source->start_ns)
-        rebuild_digest(store, history, number, source, idle_rules);
+    g_autoptr(TraceReader) reader = mend_last_segment(history, &number);
+    if (reader && number > digest_number && reader->end_ns > reader->start_ns)
+        rebuild_digest(store, history, number, reader, idle_rules);
 }

@@ -4,4 +4,4 @@
 #include "daemon/store/store.h"
 
 /* Cuts the last segment after its last whole block, seals it, and gives it its digest. */
-void recover_history(Store *store, History *history, IdleRules *idle_rules);
+void recover_history(Store *store, History *history, WaitClassifier *idle_rules);

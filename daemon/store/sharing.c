@@ -1,6 +1,6 @@
 #include "daemon/store/sharing.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <grp.h>

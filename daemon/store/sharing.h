@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /* Opens the traces that are there to the group, or closes them if there is no such group. */
 bool sharing_set_group(const char *data_directory, const char *group_name, GError **error);

@@ -2,10 +2,10 @@
 
 #include "daemon/store/recovery.h"
 #include "daemon/store/retention.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
-#include "lib/session_options.h"
-#include "lib/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
+#include "lib/config/session_options.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -186,7 +186,7 @@ bool store_make_room(Store *store, uint64_t bytes, GError **error)
                            size_text(max_bytes).text);
 }
 
-void store_set_limits(Store *store, const StoreLimits *limits, IdleRules *idle_rules)
+void store_set_limits(Store *store, const StoreLimits *limits, WaitClassifier *idle_rules)
 {
     bool is_first = !store->limits.max_bytes;
     store->limits = *limits;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/store/history_view.h"
-#include "lib/timeline/digest.h"
-#include "lib/timeline/idleness.h"
+#include "lib/digest/digest.h"
+#include "lib/stalls/wait_classifier.h"
 #include "lib/trace/writer.h"
 
 typedef struct Store Store;
@@ -24,7 +24,7 @@ typedef struct StoreLimits {
  * Call before the first recording, and at any time after. The first call also mends what a daemon
  * that died left unfinished, which takes room, and the rules for its digests.
  */
-void store_set_limits(Store *store, const StoreLimits *limits, IdleRules *idle_rules);
+void store_set_limits(Store *store, const StoreLimits *limits, WaitClassifier *idle_rules);
 
 /* Applies the age limits, and forgets the histories that are empty and not being recorded to. */
 void store_tidy(Store *store);

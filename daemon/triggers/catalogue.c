@@ -1,9 +1,9 @@
 #include "daemon/triggers/catalogue.h"
 
 #include "daemon/store/sharing.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/protocol.h"
-#include "lib/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

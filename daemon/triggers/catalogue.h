@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/part.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <jansson.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 #include "daemon/triggers/excerpt.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
 #include "lib/trace/block_file.h"
-#include "lib/units.h"
 
 #include <zlib.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/store/part.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 typedef struct Excerpt Excerpt;
 

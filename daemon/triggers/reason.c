@@ -1,7 +1,7 @@
 #include "daemon/triggers/reason.h"
 
-#include "lib/text.h"
-#include "lib/units.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #define MAX_FUNCTION_BYTES 200
 

@@ -1,7 +1,7 @@
 /* The sentence that says why a trigger fired. It is printable, whatever the target's names hold. */
 #pragma once
 
-#include "lib/timeline/idleness.h"
+#include "lib/stalls/wait_classifier.h"
 
 char *reason_for_wait(const Interval *wait, WaitKind kind);
 

@@ -1,7 +1,7 @@
 #include "daemon/triggers/snapshots.h"
 
 #include "daemon/triggers/excerpt.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <fcntl.h>
 

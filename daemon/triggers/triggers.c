@@ -1,8 +1,8 @@
 #include "daemon/triggers/triggers.h"
 
 #include "daemon/triggers/reason.h"
-#include "lib/clock.h"
-#include "lib/trigger_rule.h"
+#include "lib/base/clock.h"
+#include "lib/config/trigger_rule.h"
 
 /* One rule, and what it has done. */
 typedef struct Watch {
@@ -17,7 +17,7 @@ typedef struct Watch {
 struct Triggers {
     char *session;
     TriggerOptions options; /* but for its strings */
-    IdleRules *idle_rules;
+    WaitClassifier *idle_rules;
     Snapshots *snapshots;
     TriggerCounts counts;
     size_t watch_count;
@@ -30,7 +30,8 @@ static GHashTable *counted_new(void)
                                  trace_release, g_free);
 }
 
-Triggers *triggers_new(const TriggerOptions *options, IdleRules *idle_rules, Snapshots *snapshots)
+Triggers *triggers_new(const TriggerOptions *options, WaitClassifier *idle_rules,
+                       Snapshots *snapshots)
 {
     size_t count = g_strv_length((char **)options->rules);
     Triggers *triggers = g_malloc0(sizeof(Triggers) + count * sizeof(Watch));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/triggers/snapshots.h"
-#include "lib/timeline/idleness.h"
+#include "lib/stalls/wait_classifier.h"
 
 typedef struct Triggers Triggers;
 
@@ -16,7 +16,8 @@ typedef struct TriggerOptions {
 } TriggerOptions;
 
 /* It copies the options, and borrows the rest. */
-Triggers *triggers_new(const TriggerOptions *options, IdleRules *idle_rules, Snapshots *snapshots);
+Triggers *triggers_new(const TriggerOptions *options, WaitClassifier *idle_rules,
+                       Snapshots *snapshots);
 
 /* Call once the recording is closed. What has fired is saved with the look-forward that there is.
  */

@@ -1,7 +1,7 @@
 #include "daemon/worker/confine.h"
 
 #include "daemon/worker/messages.h"
-#include "lib/memory_limit.h"
+#include "lib/base/memory_limit.h"
 
 #include <errno.h>
 #include <fcntl.h>

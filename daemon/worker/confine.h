@@ -1,7 +1,7 @@
 /* Takes from the calling process all that the worker does not need. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 /*
  * Afterwards the process can compute within a memory cap, read the descriptors that it is sent and

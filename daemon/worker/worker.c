@@ -1,8 +1,8 @@
 #include "daemon/worker/worker.h"
 
 #include "daemon/worker/worker_main.h"
-#include "lib/clock.h"
-#include "lib/fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 
 #include <glib-unix.h>
 #include <poll.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/worker/messages.h"
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <sys/types.h>
 

@@ -4,7 +4,7 @@
 #include "daemon/worker/confine.h"
 #include "daemon/worker/messages.h"
 #include "daemon/worker/parsed_files.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>

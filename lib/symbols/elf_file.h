@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "lib/symbols/code_name.h"
 #include "lib/symbols/debug_info.h"
 #include "lib/symbols/unwind_rule.h"

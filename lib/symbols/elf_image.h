@@ -1,7 +1,7 @@
 /* An x86-64 ELF file in memory: its segments and sections, with every extent checked. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <gelf.h>
 

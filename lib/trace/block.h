@@ -1,7 +1,7 @@
 /* The framing of a trace: segment headers, and checksummed, compressed blocks. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "lib/trace/bytes.h"
 
 #define TRACE_MAGIC "\211D9T\r\n\032\n"

@@ -1,7 +1,7 @@
 /* Numbers a segment's objects, from 1 within each kind, and stores them as records. 0 is NULL. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "lib/events/model.h"
 #include "lib/trace/bytes.h"
 

@@ -1,7 +1,7 @@
 /* The payload of a digest block. Its times count back from the digest's end. */
 #pragma once
 
-#include "lib/timeline/digest.h"
+#include "lib/digest/digest.h"
 #include "lib/trace/dictionary.h"
 
 void digest_encode(const Digest *digest, Dictionary *dictionary, GString *payload);

@@ -2,7 +2,7 @@
 
 /* Each stretch becomes a segment, so holes, reboots and the size of dictionaries carry over. */
 typedef struct Extraction {
-    const SourceClock *clock;
+    const ReaderClock *clock;
     TraceSink sink;
     void *context;
     TraceWriter *writer;
@@ -19,7 +19,7 @@ static void begin_segment(void *context, const TraceSegment *segment, const Chec
     if (extraction->error)
         return;
     extraction->shift_ns = segment->shift_ns;
-    extraction->span = source_clock_span(extraction->clock, states->time_ns);
+    extraction->span = reader_clock_span(extraction->clock, states->time_ns);
 
     g_auto(Checkpoint) shifted = {
         .time_ns = states->time_ns - segment->shift_ns,
@@ -75,16 +75,16 @@ static void copy_digest(void *context, const TraceSegment *segment, Digest *dige
     Extraction *extraction = context;
     if (!extraction->error)
         trace_write_digest(digest, &segment->origin, digest->start_ns - segment->shift_ns,
-                           source_clock_span(extraction->clock, digest->start_ns)->wall_offset_ns,
+                           reader_clock_span(extraction->clock, digest->start_ns)->wall_offset_ns,
                            extraction->sink, extraction->context, &extraction->error);
 }
 
-bool trace_extract(TraceSource *source, TraceWindow window, TraceSink sink, void *context,
+bool trace_extract(TraceReader *reader, TraceWindow window, TraceSink sink, void *context,
                    uint64_t *event_count, GError **error)
 {
     g_autoptr(TraceWriter) writer = trace_writer_new(sink, context);
     Extraction extraction = {
-        .clock = &source->clock, .sink = sink, .context = context, .writer = writer};
+        .clock = &reader->clock, .sink = sink, .context = context, .writer = writer};
     TraceConsumer consumer = {
         .context = &extraction,
         .event = copy_event,
@@ -92,7 +92,7 @@ bool trace_extract(TraceSource *source, TraceWindow window, TraceSink sink, void
         .stretch_begins = begin_segment,
         .stretch_ends = seal_segment,
     };
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     if (extraction.error) {
         g_propagate_error(error, extraction.error);
         return false;

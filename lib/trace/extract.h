@@ -4,5 +4,5 @@
 #include "lib/trace/replay.h"
 
 /* `event_count` gets how many events were copied. */
-bool trace_extract(TraceSource *source, TraceWindow window, TraceSink sink, void *context,
+bool trace_extract(TraceReader *reader, TraceWindow window, TraceSink sink, void *context,
                    uint64_t *event_count, GError **error);

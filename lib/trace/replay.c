@@ -1,6 +1,6 @@
 #include "lib/trace/replay.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/trace/block_file.h"
 #include "lib/trace/checkpoint.h"
 #include "lib/trace/columns.h"
@@ -26,7 +26,7 @@ typedef struct Batch {
 } Batch;
 
 typedef struct Replay {
-    TraceSource *source;
+    TraceReader *reader;
     TraceWindow window;
     const TraceConsumer *consumer;
     Timeline *timeline;
@@ -204,7 +204,7 @@ static bool take_events(Replay *replay, const TraceSegment *segment, const Block
 {
     Batch next = {&replay->file, segment, *walk, dictionary, replay->spare_events, .is_due = true};
     pthread_t decoder;
-    bool overlaps = replay->source->uses_second_thread && replay->decoded.is_due &&
+    bool overlaps = replay->reader->uses_second_thread && replay->decoded.is_due &&
                     replay->decoded.events->len >= MIN_OVERLAPPED_EVENTS &&
                     start_on_another_cpu(&decoder, &next);
     catch_up(replay, segment);
@@ -236,7 +236,7 @@ static void enter_digest(Replay *replay, const TraceSegment *segment)
 static bool read_dictionary(const Replay *replay, Dictionary *dictionary, Cursor payload,
                             GError **error)
 {
-    const StackEditor *editor = &replay->source->stack_editor;
+    const StackEditor *editor = &replay->reader->stack_editor;
     GPtrArray *stacks = dictionary->objects[OBJECT_STACK];
     guint first_new = stacks->len;
     if (!dictionary_read(dictionary, payload, error))
@@ -319,7 +319,7 @@ static uint64_t play_blocks(Replay *replay, const TraceSegment *segment, Diction
         g_autoptr(GError) error = NULL;
         if (play_block(replay, segment, &walk, dictionary, &error) || !catch_up(replay, segment))
             continue;
-        trace_source_add_damage(replay->source, segment->path, walk.offset, error->message);
+        trace_reader_add_damage(replay->reader, segment->path, walk.offset, error->message);
         /* Ids count from the segment's start, so without this block later ones mean nothing. */
         if (walk.header.kind == BLOCK_DICTIONARY)
             return start_ns;
@@ -327,7 +327,7 @@ static uint64_t play_blocks(Replay *replay, const TraceSegment *segment, Diction
     }
     if (replay->stopped || walk.next_offset >= segment->end_offset)
         return segment->end_ns;
-    trace_source_add_damage(replay->source, segment->path, walk.next_offset,
+    trace_reader_add_damage(replay->reader, segment->path, walk.next_offset,
                             "the file changed while it was being read");
     return reached_ns;
 }
@@ -340,11 +340,11 @@ static uint64_t play_segment(Replay *replay, const TraceSegment *segment)
     if (segment->is_digest && !(has_digest && replay->consumer->digest))
         return segment->end_ns;
 
-    int shared_fd = replay->source->fd;
+    int shared_fd = replay->reader->fd;
     AUTO_FD int fd = shared_fd < 0 ? open(segment->path, TRACE_OPEN_FLAGS) : -1;
     GError *fault = NULL;
     if (!block_file_attach(&replay->file, MAX(fd, shared_fd), segment->path, &fault)) {
-        trace_source_add_fault(replay->source, fault, false);
+        trace_reader_add_fault(replay->reader, fault, false);
         return segment->start_ns;
     }
     g_autoptr(Dictionary) dictionary = dictionary_new();
@@ -355,9 +355,9 @@ static uint64_t play_segment(Replay *replay, const TraceSegment *segment)
 
 static void play_segments(Replay *replay, size_t index)
 {
-    const TraceSegment *segment = trace_source_segment(replay->source, index);
+    const TraceSegment *segment = trace_reader_segment(replay->reader, index);
     while (segment && segment->start_ns <= replay->window.until_ns) {
-        const TraceSegment *next = trace_source_segment(replay->source, ++index);
+        const TraceSegment *next = trace_reader_segment(replay->reader, ++index);
         uint64_t reached_ns = play_segment(replay, segment);
         if (replay->stopped || reached_ns > replay->window.until_ns ||
             (!next && reached_ns == segment->end_ns))
@@ -389,20 +389,20 @@ static void finish(Replay *replay)
     timeline_finish(replay->timeline, until_ns);
 }
 
-void trace_replay(TraceSource *source, TraceWindow window, const TraceConsumer *consumer)
+void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer)
 {
-    size_t first = source->segments->len - 1;
-    while (first > 0 && trace_source_segment(source, first)->start_ns >= window.since_ns)
+    size_t first = reader->segments->len - 1;
+    while (first > 0 && trace_reader_segment(reader, first)->start_ns >= window.since_ns)
         first--;
 
     Replay replay = {
-        .source = source,
+        .reader = reader,
         .window = window,
         .consumer = consumer,
         .timeline = timeline_new(consumer->interval, consumer->context, window.since_ns),
         .decoded.events = g_array_new(false, false, sizeof(TraceEvent)),
         .spare_events = g_array_new(false, false, sizeof(TraceEvent)),
-        .segment = trace_source_segment(source, first),
+        .segment = trace_reader_segment(reader, first),
     };
     play_segments(&replay, first);
     if (!replay.stopped)

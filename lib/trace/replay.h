@@ -1,7 +1,7 @@
 /* Streams a window of a source, as events and as thread-state intervals, in bounded memory. */
 #pragma once
 
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 /* Time that the source does not cover: retention, a crash, damage or a reboot took it. */
 typedef struct TraceHole {
@@ -31,4 +31,4 @@ typedef struct TraceConsumer {
 } TraceConsumer;
 
 /* What cannot be read becomes a hole, and a fault of the source. */
-void trace_replay(TraceSource *source, TraceWindow window, const TraceConsumer *consumer);
+void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer);

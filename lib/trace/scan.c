@@ -12,7 +12,7 @@ typedef struct Found {
 } Found;
 
 typedef struct Scan {
-    TraceSource *source;
+    TraceReader *reader;
     BlockFile *file;
     const char *path;
     GArray *found;
@@ -23,7 +23,7 @@ typedef struct Scan {
 } Scan;
 
 #define ADD_FAULT(scan, is_torn, code, ...)                                                        \
-    trace_source_add_fault((scan)->source, g_error_new(DIAL9_ERROR, code, __VA_ARGS__), is_torn)
+    trace_reader_add_fault((scan)->reader, g_error_new(DIAL9_ERROR, code, __VA_ARGS__), is_torn)
 
 static void note_torn(const Scan *scan, uint64_t offset)
 {
@@ -47,7 +47,7 @@ static void take_origin(Scan *scan, Cursor *payload)
     const char **strings[] = {&origin->boot_id, &origin->session, &origin->host, &origin->kernel,
                               &origin->writer};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
-        *strings[i] = take_origin_string(payload, scan->source->strings);
+        *strings[i] = take_origin_string(payload, scan->reader->strings);
 }
 
 /* Returns false if the segment cannot go on. */
@@ -105,7 +105,7 @@ static uint64_t find_end(Scan *scan, BlockWalk *walk, const BlockWalk *before, B
                               ? next < trial.next_offset
                               : next < offset + sizeof(BlockHeader);
     if (next > offset && status != BLOCK_TORN && !runs_into_next)
-        trace_source_add_damage(scan->source, scan->path, offset,
+        trace_reader_add_damage(scan->reader, scan->path, offset,
                                 "the rest of its segment cannot be found");
     else if (next > offset || !scan->content_offset)
         note_torn(scan, offset);
@@ -168,7 +168,7 @@ static uint64_t scan_segment(Scan *scan, uint64_t offset)
     if (is_torn)
         note_torn(scan, offset);
     else if (!has_magic || header.version == 0)
-        trace_source_add_damage(scan->source, scan->path, offset, "no segment starts there");
+        trace_reader_add_damage(scan->reader, scan->path, offset, "no segment starts there");
     else if (header.version > TRACE_VERSION)
         ADD_FAULT(scan, false, ERROR_UNSUPPORTED,
                   "%s is in version %u of the trace format, which is newer than this program's "
@@ -180,31 +180,31 @@ static uint64_t scan_segment(Scan *scan, uint64_t offset)
 }
 
 /* Shifts a new boot so that it follows the last by the time that the wall clock says has passed. */
-static int64_t shift_after_reboot(const TraceSource *source, const ClockSpan *first)
+static int64_t shift_after_reboot(const TraceReader *reader, const ClockSpan *first)
 {
     __int128 down_ns = (__int128)first->start_ns + first->wall_offset_ns -
-                       source_clock_wall_ns(&source->clock, source->end_ns);
-    return (int64_t)(source->end_ns + (uint64_t)CLAMP(down_ns, 1, MAX_TIME_NS) - first->start_ns);
+                       reader_clock_wall_ns(&reader->clock, reader->end_ns);
+    return (int64_t)(reader->end_ns + (uint64_t)CLAMP(down_ns, 1, MAX_TIME_NS) - first->start_ns);
 }
 
 static void add_segment(const Scan *scan, Found *found)
 {
-    TraceSource *source = scan->source;
+    TraceReader *reader = scan->reader;
     TraceSegment *segment = &found->segment;
     const ClockSpan *spans = &g_array_index(scan->spans, ClockSpan, found->first_span);
     TraceSegment *previous =
-        (TraceSegment *)trace_source_segment(source, source->segments->len - 1);
+        (TraceSegment *)trace_reader_segment(reader, reader->segments->len - 1);
     if (previous) {
         segment->after_reboot = previous->origin.boot_id != segment->origin.boot_id;
         segment->shift_ns =
-            segment->after_reboot ? shift_after_reboot(source, spans) : previous->shift_ns;
+            segment->after_reboot ? shift_after_reboot(reader, spans) : previous->shift_ns;
         segment->carries_on = !segment->after_reboot && previous->sealed &&
                               found->previous_end_ns &&
                               found->previous_end_ns + segment->shift_ns == previous->end_ns;
     }
     segment->start_ns += segment->shift_ns;
     segment->end_ns += segment->shift_ns;
-    if (segment->start_ns < source->end_ns ||
+    if (segment->start_ns < reader->end_ns ||
         MAX(segment->start_ns, segment->end_ns) >= MAX_TIME_NS) {
         ADD_FAULT(scan, false, ERROR_CORRUPT,
                   "%s has a segment that does not follow the one before in time, which is left "
@@ -216,14 +216,14 @@ static void add_segment(const Scan *scan, Found *found)
     if (previous && segment->carries_on)
         previous->end_ns = segment->start_ns;
     if (!previous)
-        source->start_ns = segment->start_ns;
-    source->end_ns = source->clock.end_ns = segment->end_ns;
-    g_array_append_val(source->segments, *segment);
+        reader->start_ns = segment->start_ns;
+    reader->end_ns = reader->clock.end_ns = segment->end_ns;
+    g_array_append_val(reader->segments, *segment);
     for (guint i = 0; i < found->span_count; i++) {
         ClockSpan span = spans[i];
         span.start_ns += segment->shift_ns;
         span.shift_ns = segment->shift_ns;
-        g_array_append_val(source->clock.spans, span);
+        g_array_append_val(reader->clock.spans, span);
     }
 }
 
@@ -254,24 +254,24 @@ static void add_segments(const Scan *scan)
     }
 }
 
-bool scan_file(TraceSource *source, BlockFile *file, const char *path, GError **error)
+bool scan_file(TraceReader *reader, BlockFile *file, const char *path, GError **error)
 {
     g_autoptr(GArray) spans = g_array_new(false, false, sizeof(ClockSpan));
     g_autoptr(GArray) found = g_array_new(false, false, sizeof(Found));
     Scan scan = {
-        .source = source,
+        .reader = reader,
         .file = file,
-        .path = g_string_chunk_insert(source->strings, path),
+        .path = g_string_chunk_insert(reader->strings, path),
         .found = found,
         .spans = spans,
     };
     uint64_t offset = 0;
     do {
         offset = scan_segment(&scan, offset);
-        if (source->clock.spans->len + spans->len > MAX_CLOCK_SPANS ||
-            source->torn_count + source->damaged_count > MAX_CLOCK_SPANS)
+        if (reader->clock.spans->len + spans->len > MAX_CLOCK_SPANS ||
+            reader->torn_count + reader->damaged_count > MAX_CLOCK_SPANS)
             return fail(error, ERROR_LIMIT,
-                        "%s has more than %d segments; read a part of it at a time", source->name,
+                        "%s has more than %d segments; read a part of it at a time", reader->name,
                         MAX_CLOCK_SPANS);
     } while (offset < file->size && !file->failure);
     add_segments(&scan);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "lib/trace/block_file.h"
-#include "lib/trace/source.h"
+#include "lib/trace/reader.h"
 
 /*
  * Appends the file's segments and faults to the source, less the digests of segments that it has
  * too. Fails only if a limit is passed.
  */
-bool scan_file(TraceSource *source, BlockFile *file, const char *path, GError **error);
+bool scan_file(TraceReader *reader, BlockFile *file, const char *path, GError **error);

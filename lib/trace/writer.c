@@ -1,6 +1,6 @@
 #include "lib/trace/writer.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 #include "lib/trace/checkpoint.h"
 #include "lib/trace/columns.h"
 #include "lib/trace/digest_block.h"

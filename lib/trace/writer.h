@@ -1,9 +1,9 @@
 /* Encodes events as the segments of docs/trace-format.md. It owns no file: bytes go to a sink. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
+#include "lib/digest/digest.h"
 #include "lib/events/event.h"
-#include "lib/timeline/digest.h"
 
 #define SEGMENT_SUFFIX ".d9"
 #define DIGEST_SUFFIX ".digest"

@@ -5,7 +5,7 @@
  */
 #include "cli/ship/destination.h"
 #include "cli/ship/key.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

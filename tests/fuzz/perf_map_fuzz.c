@@ -1,6 +1,6 @@
 /* Changes a perf map as its owner may, in steps of an action and a section, and looks up names. */
 #include "daemon/stacks/perf_map.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

@@ -3,7 +3,7 @@
  * service has one session on disk. It is stopping, so an attach is checked but records nothing.
  */
 #include "daemon/control/commands.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>
@@ -115,7 +115,7 @@ void fuzz_set_up(void)
     service = (Service){
         .facilities = {.store = store,
                        .snapshots = snapshots_open(store, config->daemon.max_snapshot_bytes, NULL),
-                       .idle_rules = idle_rules_new()},
+                       .idle_rules = wait_classifier_new()},
         .sessions = g_ptr_array_new(),
         .is_stopping = true,
     };

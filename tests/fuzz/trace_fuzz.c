@@ -4,8 +4,8 @@
  * change to a payload reaches its decoder.
  */
 #include "cli/commands.h"
+#include "lib/digest/digester.h"
 #include "lib/events/topic.h"
-#include "lib/timeline/digester.h"
 #include "lib/trace/block.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/playback.h"
@@ -181,7 +181,7 @@ static void digest_interval(void *digester, const Interval *interval)
 
 static GString *write_digest(const Simulation *simulation)
 {
-    g_autoptr(IdleRules) rules = idle_rules_new();
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(Digester) digester = digester_new(rules, simulation->start_ns);
     Timeline *timeline = timeline_new(digest_interval, digester, simulation->start_ns);
     for (guint i = 0; i < simulation->events->len; i++) {

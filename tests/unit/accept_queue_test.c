@@ -1,5 +1,5 @@
-#include "cli/analysis/findings/findings.h"
-#include "lib/clock.h"
+#include "cli/findings/findings.h"
+#include "lib/base/clock.h"
 #include "lib/events/topic.h"
 #include "tests/unit/playback.h"
 
@@ -22,12 +22,12 @@ static void check_script(const char *script, const char *wanted)
     }
     simulation->end_ns = START_NS + 100 * NS_PER_S;
     g_autoptr(GString) bytes = simulation_write(simulation, (WritingPlan){0});
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
 
-    TraceWindow window = {source->start_ns, source->end_ns};
-    g_autoptr(Findings) findings = findings_new(source, window);
+    TraceWindow window = {reader->start_ns, reader->end_ns};
+    g_autoptr(Findings) findings = findings_new(reader, window);
     TraceConsumer consumer = findings_consumer(findings);
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     const GPtrArray *list = findings_finish(findings);
     g_autoptr(GString) got = g_string_new(NULL);
     for (guint i = 0; i < list->len; i++) {

@@ -1,5 +1,5 @@
 #include "daemon/control/budget.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define CORES 0.04
 

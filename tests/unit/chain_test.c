@@ -1,5 +1,5 @@
 /* Chains, against a simulated scheduler's own account of who waited for whom. */
-#include "cli/analysis/chain.h"
+#include "cli/why/chain.h"
 #include "tests/unit/playback.h"
 
 #define SEEDS 160
@@ -81,7 +81,7 @@ static ThreadState state_of(const ChainPart *part)
     return part->kind == PART_WAIT ? part->state : states[part->kind];
 }
 
-static void assert_well_formed(const Chain *chain, const SourceClock *clock)
+static void assert_well_formed(const Chain *chain, const ReaderClock *clock)
 {
     uint64_t own_ns = 0, top_level_ns = 0;
     for (guint i = 0; i < chain->parts->len; i++) {
@@ -142,16 +142,16 @@ static void check_every_wait(uint32_t seed, bool loses_events, unsigned *deepest
     if (loses_events)
         simulation_lose_events(recorded, seed);
     g_autoptr(GString) bytes = simulation_write(recorded, (WritingPlan){.flush_every = 50});
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
     g_autoptr(GPtrArray) chains = g_ptr_array_new_with_free_func((GDestroyNotify)chain_free);
-    trace_replay(source, (TraceWindow){source->start_ns, source->end_ns},
+    trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns},
                  &(TraceConsumer){.context = chains, .interval = start_chain});
 
     static const unsigned slice_events[] = {1, 7, 60, EVENTS * 2};
-    chains_explain_in_slices(source, chains, slice_events[seed % G_N_ELEMENTS(slice_events)]);
+    chains_explain_in_slices(reader, chains, slice_events[seed % G_N_ELEMENTS(slice_events)]);
     for (guint i = 0; i < chains->len; i++) {
         const Chain *chain = chains->pdata[i];
-        assert_well_formed(chain, &source->clock);
+        assert_well_formed(chain, &reader->clock);
         uint64_t missing_ns = unexplained_ns(truth, chain);
         if (!loses_events)
             g_assert_cmpuint(missing_ns, <=, unlisted_ns(chain));

@@ -1,7 +1,7 @@
 /* Rules that are derived from instructions, against those that the toolchain states for them. */
 #include "lib/symbols/code_flow.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/symbols/cfi.h"
 #include "lib/symbols/x86_64.h"
 

@@ -1,6 +1,6 @@
 #include "cli/naming/debug_reader.h"
 
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <link.h>
 

@@ -1,8 +1,8 @@
 /* Digests and the weights of shed waits, against the simulated scheduler's own account. */
 #include "cli/analysis/profile.h"
 #include "cli/analysis/summary.h"
-#include "lib/clock.h"
-#include "lib/timeline/digester.h"
+#include "lib/base/clock.h"
+#include "lib/digest/digester.h"
 #include "lib/trace/digest_block.h"
 #include "lib/trace/extract.h"
 #include "tests/unit/playback.h"
@@ -40,7 +40,7 @@ static Written write_both(const Simulation *simulation, unsigned rotate_every)
     Written written = {g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
                        g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref)};
     g_autoptr(GString) bytes = g_string_new(NULL);
-    g_autoptr(IdleRules) rules = idle_rules_new();
+    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(Digester) digester = digester_new(rules, simulation->start_ns);
     g_autoptr(TraceWriter) writer = trace_writer_new(trace_sink_string, bytes);
     timeline_set_sink(trace_writer_timeline(writer), add_interval, digester);
@@ -74,7 +74,7 @@ static void append_piece(GString *bytes, const GPtrArray *pieces, guint index)
 }
 
 /* Every digest, and then the segments from `first_segment` on. */
-static TraceSource *join(const Written *written, guint first_segment)
+static TraceReader *join(const Written *written, guint first_segment)
 {
     g_autoptr(GString) bytes = g_string_new(NULL);
     for (guint i = 0; i < written->digests->len; i++)
@@ -84,18 +84,18 @@ static TraceSource *join(const Written *written, guint first_segment)
     return source_from_bytes(bytes->str, bytes->len, NULL);
 }
 
-static TraceWindow all_of(const TraceSource *source)
+static TraceWindow all_of(const TraceReader *reader)
 {
-    return (TraceWindow){source->start_ns, source->end_ns};
+    return (TraceWindow){reader->start_ns, reader->end_ns};
 }
 
-static Summary *summarise(TraceSource *source, TraceWindow window)
+static Summary *summarise(TraceReader *reader, TraceWindow window)
 {
     Summary *summary = summary_new(window);
     TraceConsumer consumer = summary_consumer(summary);
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     summary_finish(summary);
-    g_assert_cmpuint(source->faults->len, ==, 0);
+    g_assert_cmpuint(reader->faults->len, ==, 0);
     return summary;
 }
 
@@ -128,9 +128,9 @@ static void test_any_mix_of_digests_and_segments_counts_time_once(void)
         g_autoptr(Simulation) simulation = simulation_run(seed, 4000);
         g_auto(Written) written = write_both(simulation, 700);
         for (guint first = 0; first <= written.segments->len; first++) {
-            g_autoptr(TraceSource) source = join(&written, first);
-            g_assert_cmpuint(trace_source_digested(source, all_of(source)).count, ==, first);
-            g_autoptr(Summary) summary = summarise(source, all_of(source));
+            g_autoptr(TraceReader) reader = join(&written, first);
+            g_assert_cmpuint(trace_reader_digested(reader, all_of(reader)).count, ==, first);
+            g_autoptr(Summary) summary = summarise(reader, all_of(reader));
             assert_true_to(summary, simulation);
         }
     }
@@ -140,23 +140,23 @@ static void test_a_window_takes_whole_digests_and_so_does_its_copy(void)
 {
     g_autoptr(Simulation) simulation = simulation_run(7, 4000);
     g_auto(Written) written = write_both(simulation, 700);
-    g_autoptr(TraceSource) source = join(&written, 3);
-    const TraceSegment *second = trace_source_segment(source, 1);
+    g_autoptr(TraceReader) reader = join(&written, 3);
+    const TraceSegment *second = trace_reader_segment(reader, 1);
     const uint64_t ends_ns[] = {second->start_ns + 2, second[1].end_ns, second[2].end_ns - 1};
     for (size_t i = 0; i < G_N_ELEMENTS(ends_ns); i++) {
         TraceWindow window;
-        g_assert_true(trace_source_window(source, (int64_t)second->start_ns + 1,
+        g_assert_true(trace_reader_window(reader, (int64_t)second->start_ns + 1,
                                           (int64_t)ends_ns[i], &window));
         g_assert_cmpuint(window.since_ns, ==, second->start_ns);
         g_assert_cmpuint(window.until_ns, ==, MAX(ends_ns[i], second->end_ns));
 
         g_autoptr(GString) bytes = g_string_new(NULL);
         uint64_t events;
-        g_assert_true(trace_extract(source, window, trace_sink_string, bytes, &events, NULL));
-        g_autoptr(TraceSource) copy = source_from_bytes(bytes->str, bytes->len, NULL);
+        g_assert_true(trace_extract(reader, window, trace_sink_string, bytes, &events, NULL));
+        g_autoptr(TraceReader) copy = source_from_bytes(bytes->str, bytes->len, NULL);
         g_assert_cmpuint(copy->start_ns, ==, window.since_ns);
         g_assert_cmpuint(copy->end_ns, ==, window.until_ns);
-        g_autoptr(Summary) original = summarise(source, window);
+        g_autoptr(Summary) original = summarise(reader, window);
         g_autoptr(Summary) copied = summarise(copy, window);
         g_assert_cmpuint(copied->events, ==, original->events);
         g_assert_cmpuint(copied->threads->len, ==, original->threads->len);
@@ -186,8 +186,8 @@ static void test_a_digest_of_very_many_threads_and_stacks_is_small_and_adds_up(v
     g_auto(Written) written = write_both(simulation, count);
     g_assert_cmpuint(g_bytes_get_size(written.digests->pdata[0]), <, 8192);
 
-    g_autoptr(TraceSource) source = join(&written, 1);
-    g_autoptr(Summary) summary = summarise(source, all_of(source));
+    g_autoptr(TraceReader) reader = join(&written, 1);
+    g_autoptr(Summary) summary = summarise(reader, all_of(reader));
     assert_true_to(summary, simulation);
     const StackTotal *largest = stack_totals_sorted(summary->wait_totals)->pdata[0];
     g_assert_cmpstr(largest->stack->frames[0]->function, ==, OTHER_NAME);
@@ -209,11 +209,11 @@ static void add_wait(Simulation *simulation, TraceEvent out, uint64_t length_ms,
                    (TraceEvent){end_ns + NS_PER_MS, out.thread, .type = EVENT_SWITCH_IN});
 }
 
-static uint64_t offcpu_ms(TraceSource *source, TraceWindow window, const char *function)
+static uint64_t offcpu_ms(TraceReader *reader, TraceWindow window, const char *function)
 {
     g_autoptr(Profile) profile = profile_new(PROFILE_OFFCPU);
     TraceConsumer consumer = profile_consumer(profile);
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     const GPtrArray *totals = profile_finish(profile);
     uint64_t total_ns = 0;
     for (guint i = 0; i < totals->len; i++) {
@@ -244,10 +244,10 @@ static void test_shed_waits_count_by_their_weights(void)
 
     /* A checkpoint after every event has to carry the weights and the stack that came late. */
     g_auto(Written) checkpointed = write_both(simulation, 1);
-    g_autoptr(TraceSource) detail = join(&checkpointed, 0);
+    g_autoptr(TraceReader) detail = join(&checkpointed, 0);
     g_auto(Written) whole = write_both(simulation, 100);
-    g_autoptr(TraceSource) digested = join(&whole, 1);
-    TraceSource *sources[] = {detail, digested};
+    g_autoptr(TraceReader) digested = join(&whole, 1);
+    TraceReader *sources[] = {detail, digested};
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
         g_assert_cmpuint(offcpu_ms(sources[i], all_of(detail), "brief"), ==, 16 * (2 + 1));
         g_assert_cmpuint(offcpu_ms(sources[i], all_of(detail), "slow"), ==, 60 + 1 + 300 + 1);
@@ -290,8 +290,8 @@ static void test_no_state_is_invented_while_the_timeline_is_shed(void)
         simulation_add(simulation, events[i]);
     g_auto(Written) written = write_both(simulation, 4);
     for (guint first = 0; first <= written.segments->len; first += written.segments->len) {
-        g_autoptr(TraceSource) source = join(&written, first);
-        g_autoptr(Summary) summary = summarise(source, all_of(source));
+        g_autoptr(TraceReader) reader = join(&written, first);
+        g_autoptr(Summary) summary = summarise(reader, all_of(reader));
         const ThreadSummary *row = summary->threads->pdata[0];
         g_assert_cmpuint(row->state_ns[THREAD_UNKNOWN], ==, 90 * NS_PER_MS);
         g_assert_cmpuint(row->state_ns[THREAD_RUNNING], ==, 5 * NS_PER_MS);
@@ -315,11 +315,11 @@ static void test_a_malformed_digest_is_refused_or_harmless(void)
     g_autoptr(Simulation) simulation = simulation_run(3, 500);
     simulation_lose_events(simulation, 3);
     g_auto(Written) written = write_both(simulation, 1000);
-    g_autoptr(TraceSource) source = join(&written, 1);
+    g_autoptr(TraceReader) reader = join(&written, 1);
     g_autoptr(Dictionary) dictionary = dictionary_new();
     g_autoptr(GString) payload = g_string_new(NULL);
     void *pair[] = {dictionary, payload};
-    trace_replay(source, all_of(source), &(TraceConsumer){pair, .digest = keep_payload});
+    trace_replay(reader, all_of(reader), &(TraceConsumer){pair, .digest = keep_payload});
 
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     unsigned refused = 0;
@@ -327,9 +327,9 @@ static void test_a_malformed_digest_is_refused_or_harmless(void)
         g_autofree uint8_t *bytes = g_memdup2(payload->str, payload->len);
         bytes[g_rand_int_range(random, 0, (int)payload->len)] = g_rand_int(random);
         g_autoptr(Digest) digest = digest_decode((Cursor){bytes, bytes + payload->len}, dictionary,
-                                                 source->start_ns, source->end_ns, NULL);
+                                                 reader->start_ns, reader->end_ns, NULL);
         refused += !digest;
-        g_autoptr(Summary) summary = summary_new(all_of(source));
+        g_autoptr(Summary) summary = summary_new(all_of(reader));
         if (digest)
             summary_consumer(summary).digest(summary, NULL, digest);
     }

@@ -2,7 +2,7 @@
 
 #include "bpf/shared.h"
 #include "daemon/stacks/meanings.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 enum {
     CAPACITY = 16,

@@ -2,7 +2,7 @@
 #include "tests/unit/unwinding.h"
 
 #include "daemon/worker/confine.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 #include "lib/symbols/demangle.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 #include "daemon/stacks/perf_map.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -33,14 +33,14 @@ GString *simulation_write(const Simulation *simulation, WritingPlan plan)
     return bytes;
 }
 
-TraceSource *source_from_bytes(const void *bytes, size_t size, GError **error)
+TraceReader *source_from_bytes(const void *bytes, size_t size, GError **error)
 {
     int fd = memfd_create("trace", MFD_CLOEXEC);
     g_assert_cmpint(write(fd, bytes, size), ==, size);
-    TraceSource *source = trace_source_open_fd(fd, "memory.d9", error);
-    if (source)
-        source->uses_second_thread = true;
-    return source;
+    TraceReader *reader = trace_reader_open_fd(fd, "memory.d9", error);
+    if (reader)
+        reader->uses_second_thread = true;
+    return reader;
 }
 
 Playback *playback_new(void)
@@ -92,17 +92,17 @@ static void add_hole(void *playback, const TraceHole *hole)
     g_array_append_vals(((Playback *)playback)->holes, hole, 1);
 }
 
-Playback *play_window(TraceSource *source, TraceWindow window)
+Playback *play_window(TraceReader *reader, TraceWindow window)
 {
     Playback *playback = playback_new();
     TraceConsumer consumer = {playback, add_event, playback_add_interval, .hole = add_hole};
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     return playback;
 }
 
-Playback *play_all(TraceSource *source)
+Playback *play_all(TraceReader *reader)
 {
-    return play_window(source, (TraceWindow){source->start_ns, source->end_ns});
+    return play_window(reader, (TraceWindow){reader->start_ns, reader->end_ns});
 }
 
 bool events_equal(const TraceEvent *a, const TraceEvent *b)

@@ -23,7 +23,7 @@ typedef struct Flush {
 
 GString *simulation_write(const Simulation *simulation, WritingPlan plan);
 
-TraceSource *source_from_bytes(const void *bytes, size_t size, GError **error);
+TraceReader *source_from_bytes(const void *bytes, size_t size, GError **error);
 
 typedef struct Playback {
     GArray *events;
@@ -38,8 +38,8 @@ void playback_free(Playback *playback);
 /* An IntervalSink. */
 void playback_add_interval(void *playback, const Interval *interval);
 
-Playback *play_window(TraceSource *source, TraceWindow window);
-Playback *play_all(TraceSource *source);
+Playback *play_window(TraceReader *reader, TraceWindow window);
+Playback *play_all(TraceReader *reader);
 
 bool events_equal(const TraceEvent *a, const TraceEvent *b);
 void assert_events(const Playback *playback, const TraceEvent *wanted, guint count);

@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/suggest.h"
-#include "cli/table.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/suggest.h"
+#include "cli/terminal/table.h"
 
 static void test_columns_align_by_terminal_width(void)
 {

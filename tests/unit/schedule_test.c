@@ -95,21 +95,21 @@ static void check_retelling(const Simulation *simulation, bool may_tell_less)
 {
     g_autoptr(GString) bytes = simulation_write(simulation, (WritingPlan){.rotate_every = 700});
     g_auto(Selection) selection = {.filter.verdicts = object_cache_make(NULL)};
-    selection.source = source_from_bytes(bytes->str, bytes->len, NULL);
+    selection.reader = source_from_bytes(bytes->str, bytes->len, NULL);
     uint64_t tenth_ns = (simulation->end_ns - simulation->start_ns) / 10;
     selection.window =
         (TraceWindow){simulation->start_ns + tenth_ns, simulation->end_ns - tenth_ns};
 
     g_autoptr(Corrections) corrections = corrections_new(selection.window);
     TraceConsumer consumer = corrections_consumer(corrections);
-    trace_replay(selection.source, selection.window, &consumer);
+    trace_replay(selection.reader, selection.window, &consumer);
     g_autoptr(GHashTable) accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Reader reader = {accounts};
     schedule_replay(
         &selection, corrections,
         &(ScheduleSink){&reader, on_thread, on_switch, on_wakeup, on_sample, has_failed});
 
-    g_autoptr(Playback) playback = play_window(selection.source, selection.window);
+    g_autoptr(Playback) playback = play_window(selection.reader, selection.window);
     note_truth(&reader, playback);
     g_assert_cmpuint(g_hash_table_size(accounts), >, 0);
     g_autoptr(GList) all = g_hash_table_get_values(accounts);

@@ -1,5 +1,5 @@
+#include "lib/config/session_options.h"
 #include "lib/protocol.h"
-#include "lib/session_options.h"
 
 static bool give_flag(json_t *request, const char *flag, const char *text, GError **error)
 {

@@ -4,7 +4,7 @@
 #include "daemon/capture/node_map.h"
 #include "daemon/stacks/signature_node.h"
 #include "daemon/stacks/signatures.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define SPACE FIRST_SPACE
 #define IP 0x401000

@@ -33,7 +33,7 @@ static GPtrArray *parts_until(guint flush_count)
 }
 
 /* Gathers in three overlapping rounds, as during a look-forward. */
-static TraceSource *take(TraceWindow window, uint64_t max_bytes, bool is_cut)
+static TraceReader *take(TraceWindow window, uint64_t max_bytes, bool is_cut)
 {
     g_autoptr(Excerpt) excerpt = excerpt_new(window.since_ns, window.until_ns);
     for (guint round = 1; round <= 3; round++) {
@@ -50,9 +50,9 @@ static TraceSource *take(TraceWindow window, uint64_t max_bytes, bool is_cut)
     return source_from_bytes(bytes->data, bytes->len, NULL);
 }
 
-static void assert_reads_as_the_whole(TraceSource *part, TraceWindow window)
+static void assert_reads_as_the_whole(TraceReader *part, TraceWindow window)
 {
-    g_autoptr(TraceSource) whole =
+    g_autoptr(TraceReader) whole =
         source_from_bytes(recorded.trace->str, recorded.trace->len, NULL);
     g_autoptr(Playback) wanted = play_window(whole, window);
     g_autoptr(Playback) got = play_window(part, window);
@@ -61,7 +61,7 @@ static void assert_reads_as_the_whole(TraceSource *part, TraceWindow window)
     g_assert_cmpuint(got->intervals->len, ==, wanted->intervals->len);
     g_assert_cmpuint(got->holes->len, ==, 0);
     g_assert_cmpuint(part->faults->len, ==, 0);
-    g_assert_true(trace_source_segment(part, part->segments->len - 1)->sealed);
+    g_assert_true(trace_reader_segment(part, part->segments->len - 1)->sealed);
 }
 
 static void test_an_excerpt_has_its_window_and_little_else(void)
@@ -70,7 +70,7 @@ static void test_an_excerpt_has_its_window_and_little_else(void)
     for (guint first = 1000; first + 60000 < events->len; first += 45000) {
         TraceWindow window = {g_array_index(events, TraceEvent, first).time_ns,
                               g_array_index(events, TraceEvent, first + 60000).time_ns};
-        g_autoptr(TraceSource) part = take(window, NO_LIMIT, false);
+        g_autoptr(TraceReader) part = take(window, NO_LIMIT, false);
         assert_reads_as_the_whole(part, window);
         g_autoptr(Playback) all = play_all(part);
         g_assert_cmpuint(all->events->len, <, 60000 + 80000);
@@ -80,11 +80,11 @@ static void test_an_excerpt_has_its_window_and_little_else(void)
 static void test_an_excerpt_that_is_too_large_keeps_its_newest_part(void)
 {
     TraceWindow all = {0, recorded.simulation->end_ns};
-    g_autoptr(TraceSource) part = take(all, recorded.trace->len / 3, true);
+    g_autoptr(TraceReader) part = take(all, recorded.trace->len / 3, true);
     g_assert_cmpuint(part->end_ns, ==, all.until_ns);
     assert_reads_as_the_whole(part, (TraceWindow){part->start_ns + 1, part->end_ns});
 
-    g_autoptr(TraceSource) sliver = take(all, recorded.trace->len / 20, true);
+    g_autoptr(TraceReader) sliver = take(all, recorded.trace->len / 20, true);
     assert_reads_as_the_whole(sliver, (TraceWindow){sliver->start_ns + 1, sliver->end_ns - 1});
 }
 

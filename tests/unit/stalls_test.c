@@ -1,6 +1,6 @@
 /* Choosing and explaining stalls, in scripts of what is hard to provoke on demand. */
-#include "cli/analysis/chain.h"
-#include "lib/clock.h"
+#include "cli/why/chain.h"
+#include "lib/base/clock.h"
 #include "tests/unit/playback.h"
 
 #define START_NS NS_PER_S
@@ -18,7 +18,7 @@ typedef struct Script {
 static void script_clear(Script *script)
 {
     g_clear_pointer(&script->chains, g_ptr_array_unref);
-    trace_source_free(script->selection.source);
+    trace_reader_free(script->selection.reader);
     thread_filter_clear(&script->selection.filter);
     simulation_free(script->simulation);
 }
@@ -65,12 +65,12 @@ static void wake(Script *script, double ms, uint32_t tid, uint32_t waker)
 static const Chain *worst(Script *script)
 {
     g_autoptr(GString) bytes = simulation_write(script->simulation, (WritingPlan){0});
-    TraceSource *source = source_from_bytes(bytes->str, bytes->len, NULL);
-    script->selection.source = source;
+    TraceReader *reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    script->selection.reader = reader;
     script->selection.filter.verdicts = object_cache_make(NULL);
-    StallQuery query = {{source->start_ns, source->end_ns}, .limit = 5, .shortest_ns = NS_PER_MS};
+    StallQuery query = {{reader->start_ns, reader->end_ns}, .limit = 5, .shortest_ns = NS_PER_MS};
     script->chains = chains_choose(&script->selection, query);
-    chains_explain(source, script->chains);
+    chains_explain(reader, script->chains);
     g_assert_cmpuint(script->chains->len, >, 0);
     return script->chains->pdata[0];
 }

@@ -19,7 +19,7 @@ typedef struct Fixture {
     char *directory;
     Store *store;
     StoreLimits limits;
-    IdleRules *rules;
+    WaitClassifier *rules;
     Simulation *objects;
 } Fixture;
 
@@ -47,7 +47,7 @@ static void set_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
     *fixture = (Fixture){
         .directory = g_dir_make_tmp("dial9-store-XXXXXX", NULL),
         .limits = {512 * KIB, HOUR_NS, HOUR_NS, 60 * NS_PER_S, 1024 * KIB},
-        .rules = idle_rules_new(),
+        .rules = wait_classifier_new(),
         .objects = simulation_new(0),
     };
     restart(fixture);
@@ -69,7 +69,7 @@ static void tear_down(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
     store_free(fixture->store);
     remove_tree(fixture->directory);
     g_free(fixture->directory);
-    idle_rules_free(fixture->rules);
+    wait_classifier_free(fixture->rules);
     simulation_free(fixture->objects);
 }
 
@@ -136,7 +136,7 @@ static void feed_close(Feed *feed)
     recording_close(feed->recording, feed->time_ns);
 }
 
-static TraceSource *read_parts(const Fixture *fixture, const char *name)
+static TraceReader *read_parts(const Fixture *fixture, const char *name)
 {
     g_autoptr(GPtrArray) parts = history_parts(store_find(fixture->store, name), INT64_MIN, true);
     g_autoptr(GString) bytes = g_string_new(NULL);
@@ -151,21 +151,21 @@ static TraceSource *read_parts(const Fixture *fixture, const char *name)
 }
 
 /* Takes over the source. */
-static Summary *summarise(TraceSource *opened)
+static Summary *summarise(TraceReader *opened)
 {
-    g_autoptr(TraceSource) source = opened;
-    g_assert_nonnull(source);
-    Summary *summary = summary_new((TraceWindow){source->start_ns, source->end_ns});
+    g_autoptr(TraceReader) reader = opened;
+    g_assert_nonnull(reader);
+    Summary *summary = summary_new((TraceWindow){reader->start_ns, reader->end_ns});
     TraceConsumer consumer = summary_consumer(summary);
-    trace_replay(source, summary->window, &consumer);
+    trace_replay(reader, summary->window, &consumer);
     summary_finish(summary);
-    g_assert_cmpuint(source->faults->len, ==, 0);
+    g_assert_cmpuint(reader->faults->len, ==, 0);
     return summary;
 }
 
-static void assert_all_there(TraceSource *source, const Feed *feed)
+static void assert_all_there(TraceReader *reader, const Feed *feed)
 {
-    g_autoptr(Summary) summary = summarise(source);
+    g_autoptr(Summary) summary = summarise(reader);
     g_assert_cmpuint(summary->events, ==, feed->events);
     g_assert_cmpuint(((ThreadSummary *)summary->threads->pdata[0])->state_ns[THREAD_RUNNING], ==,
                      feed->running_ns);
@@ -204,7 +204,7 @@ test_a_busy_session_keeps_to_the_budget_and_spares_a_quiet_one(Fixture *fixture,
     g_assert_cmpuint(reach.digest_ns, ==, busy.time_ns - busy.start_ns);
     g_assert_cmpuint(reach.detail_ns, <, reach.digest_ns / 2);
     g_autofree char *path = path_of(fixture, "busy");
-    assert_all_there(trace_source_open(path, NULL), &busy);
+    assert_all_there(trace_reader_open(path, NULL), &busy);
     assert_all_there(read_parts(fixture, "busy"), &busy);
 
     fixture->limits.max_bytes /= 4;
@@ -279,12 +279,12 @@ static void test_a_segment_torn_anywhere_is_recovered(Fixture *fixture,
         g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
         if (length < first_size && access(segment, F_OK) < 0)
             continue;
-        g_autoptr(TraceSource) source = trace_source_open(segment, NULL);
-        g_assert_true(trace_source_segment(source, 0)->sealed);
-        g_autoptr(Summary) detail = summarise(g_steal_pointer(&source));
+        g_autoptr(TraceReader) reader = trace_reader_open(segment, NULL);
+        g_assert_true(trace_reader_segment(reader, 0)->sealed);
+        g_autoptr(Summary) detail = summarise(g_steal_pointer(&reader));
         g_assert_cmpuint(detail->events, >=, length >= first_size ? 30 : 0);
         if (detail->events) {
-            g_autoptr(Summary) digested = summarise(trace_source_open(digest, NULL));
+            g_autoptr(Summary) digested = summarise(trace_reader_open(digest, NULL));
             g_assert_cmpuint(digested->events, ==, detail->events);
         }
     }

@@ -1,5 +1,5 @@
+#include "lib/base/text.h"
 #include "lib/protocol.h"
-#include "lib/text.h"
 
 static void assert_printable(const char *bytes, const char *expected)
 {

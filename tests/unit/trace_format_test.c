@@ -9,12 +9,12 @@
 
 static void assert_round_trip(const Simulation *simulation, const GString *bytes)
 {
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_autoptr(Playback) playback = play_all(source);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(Playback) playback = play_all(reader);
     assert_events(playback, EVENTS_OF(simulation), simulation->events->len);
-    g_assert_cmpuint(source->start_ns, ==, simulation->start_ns);
-    g_assert_cmpuint(source->end_ns, ==, simulation->end_ns);
-    g_assert_cmpuint(source->faults->len + playback->holes->len, ==, 0);
+    g_assert_cmpuint(reader->start_ns, ==, simulation->start_ns);
+    g_assert_cmpuint(reader->end_ns, ==, simulation->end_ns);
+    g_assert_cmpuint(reader->faults->len + playback->holes->len, ==, 0);
 }
 
 static void test_round_trip(void)
@@ -95,8 +95,8 @@ static void test_idle_flush_is_a_header(void)
     size_t before = bytes->len;
     g_assert_true(trace_writer_flush(writer, 500, WALL_OFFSET_NS + 300, NULL));
     g_assert_cmpuint(bytes->len - before, ==, 32);
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_assert_cmpuint(source->end_ns, ==, 500);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_assert_cmpuint(reader->end_ns, ==, 500);
 }
 
 /* Each truncation is read alone, and with a later recording after it, as after a crash. */
@@ -119,13 +119,13 @@ static void test_every_truncation(void)
             complete = next++->events;
 
         g_autoptr(GError) error = NULL;
-        g_autoptr(TraceSource) source = source_from_bytes(bytes->str, size, &error);
-        if (source) {
-            g_autoptr(Playback) playback = play_all(source);
+        g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, size, &error);
+        if (reader) {
+            g_autoptr(Playback) playback = play_all(reader);
             assert_events(playback, EVENTS_OF(simulation), complete);
-            g_assert_cmpuint(source->damaged_count, ==, 0);
+            g_assert_cmpuint(reader->damaged_count, ==, 0);
             if (is_after_flush || is_in_events)
-                g_assert_cmpuint(source->torn_count, ==, is_in_events);
+                g_assert_cmpuint(reader->torn_count, ==, is_in_events);
         } else {
             g_assert_cmpuint(complete, ==, 0);
             g_assert_nonnull(strstr(error->message, "torn"));
@@ -133,7 +133,7 @@ static void test_every_truncation(void)
 
         g_autoptr(GString) joined = g_string_new_len(bytes->str, (gssize)size);
         g_string_append_len(joined, later_bytes->str, (gssize)later_bytes->len);
-        g_autoptr(TraceSource) both = source_from_bytes(joined->str, joined->len, NULL);
+        g_autoptr(TraceReader) both = source_from_bytes(joined->str, joined->len, NULL);
         g_assert_nonnull(both);
         g_autoptr(Playback) playback = play_all(both);
         g_assert_cmpuint(playback->events->len, ==, complete + 1);
@@ -157,14 +157,14 @@ static void test_every_flipped_byte_is_noticed(void)
         simulation_write(simulation, (WritingPlan){.flush_every = 20, .rotate_every = 60});
     for (size_t i = 0; i < bytes->len; i++) {
         bytes->str[i] ^= (char)(1 << i % 8);
-        g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
+        g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
         bytes->str[i] ^= (char)(1 << i % 8);
-        if (!source) {
+        if (!reader) {
             g_assert_cmpuint(i, <, TRACE_MAGIC_BYTES);
             continue;
         }
-        g_autoptr(Playback) playback = play_all(source);
-        g_assert_cmpuint(source->faults->len, >, 0);
+        g_autoptr(Playback) playback = play_all(reader);
+        g_assert_cmpuint(reader->faults->len, >, 0);
         g_assert_true(is_subsequence(playback->events, simulation));
         g_assert_cmpuint(playback->events->len, >=, 60);
     }
@@ -212,16 +212,16 @@ static void test_scrambled_payloads_are_survived(void)
     size_t refusals = 0;
     for (int round = 0; round < 1000; round++) {
         g_autoptr(GString) scrambled = rewrite(bytes, scramble, random);
-        g_autoptr(TraceSource) source = source_from_bytes(scrambled->str, scrambled->len, NULL);
-        if (!source)
+        g_autoptr(TraceReader) reader = source_from_bytes(scrambled->str, scrambled->len, NULL);
+        if (!reader)
             continue;
-        g_autoptr(Playback) playback = play_all(source);
-        refusals += source->faults->len > 0;
+        g_autoptr(Playback) playback = play_all(reader);
+        refusals += reader->faults->len > 0;
         for (guint i = 0; i < playback->intervals->len; i++) {
             const Interval *interval = &g_array_index(playback->intervals, Interval, i);
-            g_assert_true(source->start_ns <= interval->start_ns &&
+            g_assert_true(reader->start_ns <= interval->start_ns &&
                           interval->start_ns < interval->end_ns &&
-                          interval->end_ns <= source->end_ns && interval->state < THREAD_EXITED);
+                          interval->end_ns <= reader->end_ns && interval->state < THREAD_EXITED);
         }
     }
     g_assert_cmpuint(refusals, >, 100);

@@ -46,12 +46,12 @@ static GString *begin_segment(void)
 static void assert_reading(GString *trace, const char *complaint)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(TraceSource) source = source_from_bytes(trace->str, trace->len, &error);
+    g_autoptr(TraceReader) reader = source_from_bytes(trace->str, trace->len, &error);
     g_string_free(trace, true);
-    if (source)
-        trace_replay(source, (TraceWindow){source->start_ns, source->end_ns}, &(TraceConsumer){0});
+    if (reader)
+        trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns}, &(TraceConsumer){0});
     const GError *fault =
-        source && source->faults->len ? source->faults->pdata[source->faults->len - 1] : error;
+        reader && reader->faults->len ? reader->faults->pdata[reader->faults->len - 1] : error;
     if (complaint)
         g_assert_true(fault && strstr(fault->message, complaint));
     else

@@ -1,7 +1,7 @@
 /* Windows, snapshots, holes and clocks. */
 #include "cli/report/report.h"
 #include "cli/selection/times.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 #include "lib/trace/block.h"
 #include "lib/trace/extract.h"
 #include "tests/unit/playback.h"
@@ -9,18 +9,18 @@
 #define HOUR_NS ((int64_t)(3600 * NS_PER_S))
 
 /* Half of the ends fall just on an event, and so some on the edge of a block or segment. */
-static TraceWindow random_window(GRand *random, const TraceSource *source, const GArray *events)
+static TraceWindow random_window(GRand *random, const TraceReader *reader, const GArray *events)
 {
     uint64_t ends[2];
     for (int i = 0; i < 2; i++) {
         guint index = g_rand_int_range(random, 0, (int)events->len);
-        double span_ns = (double)(source->end_ns - source->start_ns);
+        double span_ns = (double)(reader->end_ns - reader->start_ns);
         ends[i] = g_rand_boolean(random)
                       ? g_array_index(events, TraceEvent, index).time_ns
-                      : source->start_ns + (uint64_t)g_rand_double_range(random, 0, span_ns);
+                      : reader->start_ns + (uint64_t)g_rand_double_range(random, 0, span_ns);
     }
-    TraceWindow window = {source->end_ns, source->end_ns};
-    trace_source_window(source, MIN(ends[0], ends[1]), MAX(ends[0], ends[1]), &window);
+    TraceWindow window = {reader->end_ns, reader->end_ns};
+    trace_reader_window(reader, MIN(ends[0], ends[1]), MAX(ends[0], ends[1]), &window);
     return window;
 }
 
@@ -77,26 +77,26 @@ static void assert_is_part(Playback *part, const Playback *all, TraceWindow wind
     g_assert_cmpuint(unaccounted_ns, ==, 0);
 }
 
-static char *report_of(TraceSource *source, TraceWindow window)
+static char *report_of(TraceReader *reader, TraceWindow window)
 {
-    g_autoptr(Findings) findings = findings_new(source, window);
+    g_autoptr(Findings) findings = findings_new(reader, window);
     TraceConsumer consumer = findings_consumer(findings);
-    trace_replay(source, window, &consumer);
+    trace_replay(reader, window, &consumer);
     findings_finish(findings);
     json_t *json =
-        report_json(&(Report){source, findings_summary(findings), findings, .top_stacks = 100});
+        report_json(&(Report){reader, findings_summary(findings), findings, .top_stacks = 100});
     char *text = json_dumps(json, 0);
     json_decref(json);
     return text;
 }
 
-static void assert_snapshot_reports_the_same(TraceSource *source, TraceWindow window)
+static void assert_snapshot_reports_the_same(TraceReader *reader, TraceWindow window)
 {
     g_autoptr(GString) bytes = g_string_new(NULL);
     uint64_t event_count;
-    g_assert_true(trace_extract(source, window, trace_sink_string, bytes, &event_count, NULL));
-    g_autoptr(TraceSource) copy = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_autofree char *wanted = report_of(source, window);
+    g_assert_true(trace_extract(reader, window, trace_sink_string, bytes, &event_count, NULL));
+    g_autoptr(TraceReader) copy = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autofree char *wanted = report_of(reader, window);
     g_autofree char *got = report_of(copy, (TraceWindow){copy->start_ns, copy->end_ns});
     g_assert_cmpstr(got, ==, wanted);
     g_assert_cmpuint(copy->faults->len, ==, 0);
@@ -105,14 +105,14 @@ static void assert_snapshot_reports_the_same(TraceSource *source, TraceWindow wi
 static void check_windows(const GString *bytes, int count)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(bytes->len);
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_autoptr(Playback) all = play_all(source);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(Playback) all = play_all(reader);
     for (int i = 0; i < count; i++) {
-        TraceWindow window = i ? random_window(random, source, all->events)
-                               : (TraceWindow){source->start_ns, source->end_ns};
-        g_autoptr(Playback) part = play_window(source, window);
+        TraceWindow window = i ? random_window(random, reader, all->events)
+                               : (TraceWindow){reader->start_ns, reader->end_ns};
+        g_autoptr(Playback) part = play_window(reader, window);
         assert_is_part(part, all, window);
-        assert_snapshot_reports_the_same(source, window);
+        assert_snapshot_reports_the_same(reader, window);
     }
 }
 
@@ -156,13 +156,13 @@ static void test_windows_from_checkpoints(void)
 
     /* Damage shows whether a block was read. */
     bytes->str[bytes->len / 4] ^= 1;
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
     g_autoptr(Playback) last =
-        play_window(source, (TraceWindow){source->end_ns - 2000, source->end_ns});
+        play_window(reader, (TraceWindow){reader->end_ns - 2000, reader->end_ns});
     g_assert_cmpuint(last->events->len, >, 0);
-    g_assert_cmpuint(source->damaged_count, ==, 0);
-    g_autoptr(Playback) all = play_all(source);
-    g_assert_cmpuint(source->damaged_count, ==, 1);
+    g_assert_cmpuint(reader->damaged_count, ==, 0);
+    g_autoptr(Playback) all = play_all(reader);
+    g_assert_cmpuint(reader->damaged_count, ==, 1);
 }
 
 static void test_hole_is_unknown_time(void)
@@ -170,14 +170,14 @@ static void test_hole_is_unknown_time(void)
     g_autoptr(Simulation) simulation = simulation_run(2, 300);
     g_autoptr(GString) bytes = simulation_write(simulation, (WritingPlan){.rotate_every = 100});
     drop_second_segment(bytes);
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_autoptr(Playback) all = play_all(source);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(Playback) all = play_all(reader);
     g_assert_cmpuint(all->holes->len, ==, 1);
     TraceHole hole = g_array_index(all->holes, TraceHole, 0);
     g_assert_cmpuint(hole.start_ns, ==, g_array_index(simulation->events, TraceEvent, 99).time_ns);
     g_assert_cmpuint(hole.end_ns, ==, g_array_index(simulation->events, TraceEvent, 200).time_ns);
 
-    g_autoptr(Playback) within = play_window(source, (TraceWindow){hole.start_ns, hole.end_ns});
+    g_autoptr(Playback) within = play_window(reader, (TraceWindow){hole.start_ns, hole.end_ns});
     g_assert_cmpuint(within->intervals->len, >, 0);
     for (guint i = 0; i < within->intervals->len; i++)
         g_assert_cmpint(g_array_index(within->intervals, Interval, i).state, ==, THREAD_UNKNOWN);
@@ -204,8 +204,8 @@ static void test_writer_recovers_from_a_failed_sink(void)
     g_assert_true(trace_writer_begin(writer, &simulated_origin, start_ns + 100, 0, NULL));
     g_assert_true(trace_writer_seal(writer, start_ns + 130, 0, NULL));
 
-    g_autoptr(TraceSource) source = source_from_bytes(bytes->str, bytes->len, NULL);
-    g_autoptr(Playback) all = play_all(source);
+    g_autoptr(TraceReader) reader = source_from_bytes(bytes->str, bytes->len, NULL);
+    g_autoptr(Playback) all = play_all(reader);
     g_assert_true(all->events->len == 0 && all->holes->len == 1 && all->intervals->len == 1);
     Interval sleep = g_array_index(all->intervals, Interval, 0);
     g_assert_true(sleep.state == THREAD_SLEEPING && sleep.stack && sleep.entered_ns == start_ns &&
@@ -213,7 +213,7 @@ static void test_writer_recovers_from_a_failed_sink(void)
 }
 
 /* From 22:13:30 UTC for 20 s. Halfway, the wall clock steps an hour ahead. */
-static TraceSource *source_with_a_clock_step(void)
+static TraceReader *source_with_a_clock_step(void)
 {
     g_autoptr(GString) bytes = g_string_new(NULL);
     g_autoptr(TraceWriter) writer = trace_writer_new(trace_sink_string, bytes);
@@ -243,21 +243,21 @@ static void test_times_as_people_type_them(void)
         {"0:14:00", 40000000000},   /* just after the end */
         {"23:13:00", -20000000000}, /* just before the start */
     };
-    g_autoptr(TraceSource) source = source_with_a_clock_step();
+    g_autoptr(TraceReader) reader = source_with_a_clock_step();
     int64_t time_ns;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_assert_true(time_parse(cases[i].text, &source->clock, &time_ns, NULL));
+        g_assert_true(time_parse(cases[i].text, &reader->clock, &time_ns, NULL));
         g_assert_cmpint(time_ns, ==, cases[i].time_ns);
     }
     const char *const bad[] = {"", "noon", "25:00", "2023-02-30", "9999-01-01", "-5", "5m", "\xff"};
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_false(time_parse(bad[i], &source->clock, &time_ns, &error));
+        g_assert_false(time_parse(bad[i], &reader->clock, &time_ns, &error));
         g_assert_error(error, DIAL9_ERROR, ERROR_USAGE);
     }
-    g_assert_cmpstr(date_time_text(&source->clock, 25 * NS_PER_S).text, ==,
+    g_assert_cmpstr(date_time_text(&reader->clock, 25 * NS_PER_S).text, ==,
                     "2023-11-15 00:13:45.000");
-    assert_snapshot_reports_the_same(source, (TraceWindow){15 * NS_PER_S, 25 * NS_PER_S});
+    assert_snapshot_reports_the_same(reader, (TraceWindow){15 * NS_PER_S, 25 * NS_PER_S});
 }
 
 static int ascending(const void *a, const void *b)

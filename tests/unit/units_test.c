@@ -1,4 +1,4 @@
-#include "lib/units.h"
+#include "lib/base/units.h"
 
 typedef bool (*Parser)(const char *text, uint64_t *value, GError **error);
 

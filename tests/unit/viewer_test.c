@@ -2,7 +2,7 @@
 #include "cli/viewer/census.h"
 #include "cli/viewer/slices.h"
 #include "cli/viewer/stack_tree.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define OTHER_DETAIL 999999
 

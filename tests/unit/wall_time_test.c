@@ -1,5 +1,5 @@
 #include "cli/selection/wall_time.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* Berlin's rules, which need no zone database. */
 #define ZONE "CET-1CEST,M3.5.0,M10.5.0/3"

@@ -1,6 +1,6 @@
 #include "daemon/capture/sources/listeners.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <dirent.h>
 #include <unistd.h>

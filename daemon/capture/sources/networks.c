@@ -1,8 +1,8 @@
 #include "daemon/capture/sources/networks.h"
 
+#include "lib/base/fd.h"
 #include "lib/events/counter.h"
 #include "lib/events/topic.h"
-#include "lib/fd.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

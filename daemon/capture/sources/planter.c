@@ -1,7 +1,7 @@
 #include "daemon/capture/sources/planter.h"
 
 #include "daemon/capture/perf_event.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 #include <sys/types.h>

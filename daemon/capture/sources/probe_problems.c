@@ -1,7 +1,7 @@
 /* Says why a request of uprobes.h has no probes, or fewer than it asked for. */
 
 #include "daemon/capture/sources/uprobes_state.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 /* Whether it has had code to look at, and nothing more is under way. */
 static bool is_settled(const Uprobes *uprobes, const Request *request)

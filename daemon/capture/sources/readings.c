@@ -6,9 +6,9 @@
 
 #include "daemon/capture/sources/listeners.h"
 #include "daemon/capture/sources/usage.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/events/topic.h"
-#include "lib/text.h"
 
 /* A round gives way to the rings after this long. */
 #define STEP_NS (2 * NS_PER_MS)

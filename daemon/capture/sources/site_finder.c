@@ -2,7 +2,7 @@
 
 #include "daemon/stacks/debug_file.h"
 #include "daemon/worker/worker.h"
-#include "lib/fd.h"
+#include "lib/base/fd.h"
 
 struct SiteFinder {
     SitesFound found;

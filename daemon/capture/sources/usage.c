@@ -1,7 +1,7 @@
 #include "daemon/capture/sources/usage.h"
 
 #include "daemon/procfs.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #include <unistd.h>
 

@@ -1,0 +1,36 @@
+#include "cli/files/interruption.h"
+
+#include <glib.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* The list only grows, at its head, so the handler may walk it at any moment. */
+static GSList *_Atomic paths;
+static pid_t watcher;
+
+static void remove_and_die(int number)
+{
+    /* A child that parses debug files inherits this handler. */
+    for (const GSList *path = getpid() == watcher ? paths : NULL; path; path = path->next)
+        if (unlink(path->data) < 0)
+            rmdir(path->data);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+void interruption_watch(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    watcher = getpid();
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        if (signal(numbers[i], remove_and_die) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+    /* Passing the limit on file size is then a failed write like any other. */
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+void interruption_removes(const char *path)
+{
+    if (watcher)
+        paths = g_slist_prepend(paths, g_strdup(path));
+}

@@ -1,0 +1,113 @@
+/* Words a finding, and the command that digs further. */
+#include "cli/analysis/stack_names.h"
+#include "cli/findings/kind.h"
+#include "cli/selection/times.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/shell.h"
+#include "lib/base/units.h"
+#include "lib/stalls/user_code.h"
+
+void survey_add(const Survey *survey, const Finding *finding)
+{
+    trace_ref(finding->thread);
+    trace_ref(finding->stack);
+    trace_ref(finding->culprit);
+    trace_ref(finding->culprit_stack);
+    g_ptr_array_add(survey->findings, g_memdup2(finding, sizeof(*finding)));
+}
+
+GString *survey_command(const Survey *survey, const char *verb)
+{
+    const char *name = survey->reader->name;
+    g_autofree char *operand = g_strconcat(*name == '-' ? "./" : "", name, NULL);
+    GString *command = g_string_new("dial9ctl");
+    shell_append_word(command, verb);
+    shell_append_word(command, operand);
+    if (survey->socket_path) {
+        shell_append_word(command, "--socket");
+        shell_append_word(command, survey->socket_path);
+    }
+    return command;
+}
+
+void survey_append_time(const Survey *survey, GString *command, const char *option,
+                        uint64_t time_ns)
+{
+    shell_append_word(command, option);
+    shell_append_word(command, utc_text(&survey->reader->clock, time_ns).text);
+}
+
+static char *next_command(const Survey *survey, const Evidence *evidence)
+{
+    const Finding *finding = &evidence->finding;
+    GString *command = survey_command(survey, evidence->worst_is_digested ? "report" : "why");
+    if (finding->thread->tid)
+        g_string_append_printf(command, " --tid %u", finding->thread->tid);
+    if (evidence->worst_is_digested) {
+        survey_append_time(survey, command, "--since", finding->time_ns);
+        survey_append_time(survey, command, "--until", finding->time_ns + finding->longest_ns);
+    } else {
+        survey_append_time(survey, command, "--at", finding->time_ns + finding->longest_ns / 2);
+    }
+    return g_string_free(command, false);
+}
+
+static Severity severity_of(const Evidence *evidence)
+{
+    const Thresholds *thresholds = &evidence->key.kind->thresholds;
+    if (evidence->finding.longest_ns >= thresholds->critical_ns)
+        return SEVERITY_CRITICAL;
+    if (evidence->finding.longest_ns >= thresholds->warning_ns ||
+        evidence->worst_second_ns >= thresholds->warning_second_ns)
+        return SEVERITY_WARNING;
+    return SEVERITY_INFO;
+}
+
+static GString *opening_words(const Evidence *evidence)
+{
+    const Finding *finding = &evidence->finding;
+    GString *message = g_string_new(NULL);
+    g_string_printf(message, "%s[%u]%s %s", thread_name(finding->thread), finding->thread->tid,
+                    evidence->has_other_threads ? " and others" : "",
+                    evidence->key.kind->predicate);
+    if (finding->function) {
+        g_autofree char *function = abridged_name(finding->function);
+        g_string_append_printf(message, " in %s", function);
+    }
+    const char *bound = evidence->worst_is_partial ? "at least " : "";
+    if (finding->count > 1)
+        g_string_append_printf(
+            message, ": %s in %s waits, the longest %s%s", duration_text(finding->lost_ns).text,
+            count_text(finding->count).text, bound, duration_text(finding->longest_ns).text);
+    else
+        g_string_append_printf(message, " for %s%s", bound, duration_text(finding->lost_ns).text);
+    return message;
+}
+
+void survey_judge(const Survey *survey, Evidence *evidence)
+{
+    Finding *finding = &evidence->finding;
+    /* A digest may keep a stall and have had no room for its stack among the totals. */
+    finding->lost_ns = MAX(finding->lost_ns, finding->longest_ns);
+    finding->count = MAX(finding->count, 1);
+    finding->from_digests |= evidence->worst_is_digested;
+    if (finding->lost_ns < evidence->key.kind->thresholds.listed_ns)
+        return;
+
+    const Suspect *culprit = evidence_culprit(evidence);
+    finding->culprit = culprit ? culprit->thread : NULL;
+    finding->culprit_stack = culprit ? culprit->stack : NULL;
+    finding->severity = severity_of(evidence);
+    GString *message = opening_words(evidence);
+    if (evidence->key.kind->elaborate)
+        evidence->key.kind->elaborate(evidence, message);
+    if (finding->function && is_blocking_job(finding->stack)) {
+        finding->severity = SEVERITY_INFO;
+        g_string_append(message, "; that is a spawn_blocking job, which may block");
+    }
+    if (finding->from_digests)
+        g_string_append(message, " (from digests, which keep sums and only the longest stalls)");
+    finding->message = g_string_free(message, false);
+    finding->command = next_command(survey, evidence);
+    survey_add(survey, finding);
+}

@@ -1,0 +1,119 @@
+#include "cli/analysis/stack_names.h"
+#include "cli/findings/kind.h"
+#include "lib/base/units.h"
+#include "lib/stalls/user_code.h"
+
+#define IMBALANCE 3
+#define SHORTEST_BUSY_NS (100 * NS_PER_MS)
+
+/* The threads of one process whose names differ only in their numbers. */
+typedef struct Pool {
+    const char *name;
+    const ThreadSummary *busiest;
+    unsigned size;
+    uint64_t running_ns;
+} Pool;
+
+static uint64_t known_ns(const ThreadSummary *row)
+{
+    return row->state_ns[THREAD_RUNNING] + row->state_ns[THREAD_RUNNABLE] +
+           row->state_ns[THREAD_BLOCKED] + thread_summary_sleeping_ns(row);
+}
+
+/* Threads that nobody named share only the process's name. */
+static bool is_worker(const TraceThread *thread)
+{
+    return thread->tid != thread->process->pid &&
+           g_strcmp0(thread->name, thread->process->name) != 0;
+}
+
+/* One that came and went had no chance to do its share. */
+static Pool add_up(const char *name, const GPtrArray *rows)
+{
+    uint64_t longest_life_ns = 0;
+    for (guint i = 0; i < rows->len; i++)
+        longest_life_ns = MAX(longest_life_ns, known_ns(rows->pdata[i]));
+    Pool pool = {name};
+    for (guint i = 0; i < rows->len; i++) {
+        const ThreadSummary *row = rows->pdata[i];
+        if (known_ns(row) < longest_life_ns / 2)
+            continue;
+        pool.size++;
+        pool.running_ns += row->state_ns[THREAD_RUNNING];
+        if (!pool.busiest || row->state_ns[THREAD_RUNNING] > pool.busiest->state_ns[THREAD_RUNNING])
+            pool.busiest = row;
+    }
+    return pool;
+}
+
+/* No time is known to be lost: a trace does not show whether work queued behind the busiest. */
+static void judge(const FindingKind *kind, const Survey *survey, const Pool *pool)
+{
+    if (pool->size < 2)
+        return;
+    const ThreadSummary *busiest = pool->busiest;
+    const TraceThread *thread = busiest->thread;
+    uint64_t most_ns = busiest->state_ns[THREAD_RUNNING];
+    uint64_t others_ns = (pool->running_ns - most_ns) / (pool->size - 1);
+    bool is_busy = most_ns + busiest->state_ns[THREAD_RUNNABLE] >= known_ns(busiest) / 10;
+    if (!is_busy || most_ns < SHORTEST_BUSY_NS || most_ns < IMBALANCE * others_ns)
+        return;
+
+    TraceWindow window = survey->summary->window;
+    GString *command = survey_command(survey, "report");
+    g_string_append_printf(command, " --tid %u", thread->tid);
+    survey_append_time(survey, command, "--since", window.since_ns);
+    survey_append_time(survey, command, "--until", window.until_ns);
+    const char *process = thread->process->name;
+    survey_add(
+        survey,
+        &(Finding){
+            .kind = kind->name,
+            .message = g_strdup_printf(
+                "%s[%u] ran for %s, while the other %u of its pool ran for %s on average",
+                thread_name(thread), thread->tid, duration_text(most_ns).text, pool->size - 1,
+                duration_text(others_ns).text),
+            .command = g_string_free(command, false),
+            .process = process ? g_string_chunk_insert_const(survey->strings, process) : NULL,
+            .pool = pool->name,
+            .thread = thread,
+            .time_ns = window.since_ns,
+            .from_digests = trace_reader_digested(survey->reader, window).count > 0,
+        });
+}
+
+static void survey_process(const FindingKind *kind, const Survey *survey,
+                           ThreadSummary *const *rows, guint count)
+{
+    g_autoptr(GHashTable) members =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < count; i++) {
+        if (!is_worker(rows[i]->thread))
+            continue;
+        g_autofree char *text = pool_name(rows[i]->thread);
+        char *name = g_string_chunk_insert_const(survey->strings, text);
+        if (!g_hash_table_contains(members, name)) {
+            g_hash_table_insert(members, name, g_ptr_array_new());
+            g_ptr_array_add(names, name);
+        }
+        g_ptr_array_add(g_hash_table_lookup(members, name), rows[i]);
+    }
+    for (guint i = 0; i < names->len; i++) {
+        Pool pool = add_up(names->pdata[i], g_hash_table_lookup(members, names->pdata[i]));
+        judge(kind, survey, &pool);
+    }
+}
+
+static void survey_pools(const FindingKind *kind, const Survey *survey)
+{
+    ThreadSummary *const *rows = (ThreadSummary *const *)survey->summary->threads->pdata;
+    guint count = survey->summary->threads->len;
+    for (guint first = 0, end = 0; first < count; first = end) {
+        while (end < count && rows[end]->thread->process->pid == rows[first]->thread->process->pid)
+            end++;
+        survey_process(kind, survey, rows + first, end - first);
+    }
+}
+
+const FindingKind uneven_workers_kind = {.name = "uneven_workers", .survey = survey_pools};

@@ -1,0 +1,12 @@
+/* What `dial9ctl why` found. */
+#pragma once
+
+#include "cli/why/chain.h"
+
+typedef struct Answer {
+    const ReaderClock *clock;
+    GPtrArray *chains;
+    GPtrArray *notes; /* on what the answer as a whole cannot show */
+} Answer;
+
+void answer_print(const Answer *answer);

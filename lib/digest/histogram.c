@@ -1,0 +1,31 @@
+#include "lib/digest/histogram.h"
+
+#include <glib.h>
+
+uint64_t histogram_bucket_top(unsigned bucket, unsigned step_bits)
+{
+    uint64_t shift = MAX(bucket >> step_bits, 1) - 1;
+    return ((bucket - (shift << step_bits) + 1) << shift) - 1;
+}
+
+void histogram_add(Histogram *histogram, uint64_t value)
+{
+    histogram_add_many(histogram, value, 1);
+}
+
+void histogram_add_many(Histogram *histogram, uint64_t value, uint64_t count)
+{
+    histogram->buckets[histogram_bucket(value, HISTOGRAM_STEP_BITS)] += count;
+    histogram->count += count;
+    histogram->largest = MAX(histogram->largest, value);
+}
+
+uint64_t histogram_quantile(const Histogram *histogram, unsigned thousandths)
+{
+    uint64_t rank = ((unsigned __int128)histogram->count * thousandths + 999) / 1000;
+    unsigned bucket = 0;
+    for (uint64_t seen = histogram->buckets[0];
+         seen < rank && bucket + 1 < G_N_ELEMENTS(histogram->buckets);)
+        seen += histogram->buckets[++bucket];
+    return MIN(histogram_bucket_top(bucket, HISTOGRAM_STEP_BITS), histogram->largest);
+}
