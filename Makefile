@@ -68,7 +68,7 @@ $(BUILD)/recorder.bpf.o: $(BPF_OBJECTS)
 $(SKELETON): $(BUILD)/recorder.bpf.o
 	$(BPFTOOL) gen skeleton $< name recorder > $@
 
-$(filter $(BUILD)/daemon/capture/%,$(DAEMON_OBJECTS)): | $(SKELETON)
+$(filter $(addprefix $(BUILD)/daemon/,capture.o kernel/% stream/% targets/% sources/%),$(DAEMON_OBJECTS)): | $(SKELETON)
 
 include $(sort $(wildcard mk/*.mk))
 -include $(shell find $(addprefix $(BUILD)/,bpf cli daemon lib tests) -name '*.d' 2>/dev/null)

@@ -1,7 +1,7 @@
 /* One named recording of some processes, from its attach until retention takes its data. */
 #pragma once
 
-#include "daemon/capture/capture.h"
+#include "daemon/capture.h"
 #include "daemon/control/budget.h"
 #include "daemon/control/statistics.h"
 #include "daemon/store/recording.h"

@@ -1,4 +1,4 @@
-#include "daemon/capture/merge.h"
+#include "daemon/stream/merge.h"
 
 #define INPUTS 5
 #define DISORDER_NS 50

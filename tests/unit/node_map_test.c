@@ -1,6 +1,6 @@
 /* The table of signature nodes, read as bpf/recognise.h reads it, against a plain array. */
 
-#include "daemon/capture/node_map.h"
+#include "daemon/kernel/node_map.h"
 
 enum {
     CAPACITY = 48,

@@ -1,7 +1,7 @@
 /* The signature tree, walked here as bpf/recognise.h walks it, against stacks with a known truth.
  */
 
-#include "daemon/capture/node_map.h"
+#include "daemon/kernel/node_map.h"
 #include "daemon/stacks/signature_node.h"
 #include "daemon/stacks/signatures.h"
 #include "lib/base/clock.h"

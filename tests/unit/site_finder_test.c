@@ -1,7 +1,7 @@
 /* Which worker searches which file for probe sites. */
 #include "tests/unit/unwinding.h"
 
-#include "daemon/capture/sources/site_finder.h"
+#include "daemon/sources/uprobes/site_finder.h"
 
 #include <dlfcn.h>
 #include <sys/stat.h>

@@ -1,0 +1,83 @@
+#include "daemon/targets/rules.h"
+
+#include <fnmatch.h>
+
+static bool is_rule(const Subscription *subscription)
+{
+    return selector_is_set(&subscription->options->selector);
+}
+
+void rules_watch(Targets *targets)
+{
+    unsigned flags = 0;
+    for (guint i = 0; i < targets->subscriptions->len; i++) {
+        const Subscription *subscription = targets->subscriptions->pdata[i];
+        if (is_rule(subscription))
+            flags |= WATCH_PROCESSES | (subscription->options->no_children ? WATCH_FORKS : 0);
+    }
+    programs_watch(targets->programs, flags);
+}
+
+static bool name_matches(const char *glob, pid_t pid, const char *name)
+{
+    if (!glob || fnmatch(glob, name, 0) == 0)
+        return true;
+    g_autofree char *executable = procfs_executable_name(pid);
+    return executable && fnmatch(glob, executable, 0) == 0;
+}
+
+/* `placement` is read when a rule first needs it. */
+static bool matches(const Subscription *subscription, pid_t pid, const char *name,
+                    Placement **placement)
+{
+    const Selector *selector = &subscription->options->selector;
+    if (!is_rule(subscription) || !name_matches(selector->name, pid, name))
+        return false;
+    if (!*placement && !placement_matches(NULL, selector))
+        *placement = targets_read_placement(pid);
+    return placement_matches(*placement, selector);
+}
+
+static bool adopt_if_it_matches(Targets *targets, Subscription *subscription,
+                                const ProcessStatus *status, Placement **placement)
+{
+    return !process_has(roster_process(targets->roster, status->pid), subscription) &&
+           matches(subscription, status->pid, status->name, placement) &&
+           targets_adopt(targets, subscription, status->pid, 0, NULL);
+}
+
+void rules_apply_to_all(Targets *targets, Subscription *subscription)
+{
+    if (!is_rule(subscription))
+        return;
+    g_autoptr(GArray) processes = procfs_processes();
+    for (guint i = 0; i < processes->len; i++) {
+        g_autoptr(Placement) placement = NULL;
+        adopt_if_it_matches(targets, subscription, &g_array_index(processes, ProcessStatus, i),
+                            &placement);
+    }
+}
+
+void rules_apply_to(Targets *targets, pid_t pid)
+{
+    ProcessStatus status;
+    if (!procfs_check_target(pid, &status, NULL))
+        return;
+    g_autoptr(Placement) placement = NULL;
+    for (guint i = 0; i < targets->subscriptions->len; i++)
+        if (adopt_if_it_matches(targets, targets->subscriptions->pdata[i], &status, &placement))
+            targets_adopt_descendants(targets, targets->subscriptions->pdata[i]);
+}
+
+void rules_apply_at_exec(Targets *targets, Process *process, uid_t uid)
+{
+    g_autoptr(Placement) placement = placement_ref(process->placement);
+    for (guint i = 0; i < targets->subscriptions->len; i++) {
+        Subscription *subscription = targets->subscriptions->pdata[i];
+        const User *owner = &subscription->owner;
+        if (!process_has(process, subscription) && (owner->uid == 0 || owner->uid == uid) &&
+            matches(subscription, process->pid, process->name, &placement) &&
+            procfs_check_access(process->pid, owner, NULL))
+            process_subscribe(process, subscription);
+    }
+}
