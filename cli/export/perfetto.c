@@ -183,7 +183,8 @@ static void describe_machine(Perfetto *perfetto, const Selection *selection)
                    (Perfetto__TracePacket){PERFETTO(trace_packet), .clock_snapshot = &clocks});
 
     g_autofree char *release = text_printable(overview_origin(selection)->kernel);
-    Perfetto__Utsname kernel = {PERFETTO(utsname), "Linux", release, "x86_64"};
+    g_autofree char *machine = text_printable(overview_origin(selection)->machine);
+    Perfetto__Utsname kernel = {PERFETTO(utsname), "Linux", release, machine};
     Perfetto__SystemInfo system = {PERFETTO(system_info), &kernel};
     perfetto_write_at(&perfetto->packets, time_ns,
                       (Perfetto__TracePacket){PERFETTO(trace_packet), .system_info = &system});

@@ -107,6 +107,7 @@ Recording *recording_open(Store *store, const char *name, const RecordingOptions
         .kernel = recording->system.release,
         .writer = "dial9d " DIAL9_VERSION,
         .cpu_count = get_nprocs_conf(),
+        .machine = recording->system.machine,
     };
     if (!options->memory_bytes)
         recording->digester = digester_new(options->idle_rules, options->start_ns);

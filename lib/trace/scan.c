@@ -48,6 +48,9 @@ static void take_origin(Scan *scan, Cursor *payload)
                               &origin->writer};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         *strings[i] = take_origin_string(payload, scan->reader->strings);
+    /* Version 0.1.0 ended the block here, and ran on one machine only. */
+    origin->machine =
+        cursor_left(payload) ? take_origin_string(payload, scan->reader->strings) : "x86_64";
 }
 
 /* Returns false if the segment cannot go on. */

@@ -103,6 +103,7 @@ static bool pack_origin(TraceWriter *writer, const TraceOrigin *origin, GError *
     put_string(payload, origin->host);
     put_string(payload, origin->kernel);
     put_string(payload, origin->writer);
+    put_string(payload, origin->machine);
     return pack(writer, BLOCK_ORIGIN, payload, error);
 }
 

@@ -18,6 +18,7 @@ typedef struct TraceOrigin {
     const char *kernel;
     const char *writer; /* program and version */
     uint32_t cpu_count;
+    const char *machine; /* as `uname -m` prints it */
 } TraceOrigin;
 
 /* Receives the segment header, or one or more whole blocks. */
