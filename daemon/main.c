@@ -1,8 +1,8 @@
 /* dial9d: reads its config, then serves until SIGTERM. */
 
 #include "daemon/arguments.h"
+#include "daemon/control/config_sessions.h"
 #include "daemon/control/server.h"
-#include "daemon/control/standing.h"
 #include "daemon/log.h"
 #include "daemon/worker/worker_main.h"
 #include "lib/protocol.h"
@@ -70,7 +70,7 @@ static void reload(void *context)
     g_clear_pointer(&service->config_error, g_free);
     if (config) {
         service_set_config(service, config);
-        standing_apply_config(service);
+        config_sessions_apply(service);
         g_message("reloaded the config");
     } else {
         service->config_error = g_strdup(error->message);
@@ -121,8 +121,8 @@ static bool serve(const Arguments *arguments, GError **error)
     g_autoptr(Server) server = service ? server_listen(path, service, error) : NULL;
     if (!server)
         return false;
-    standing_resume(service);
-    standing_apply_config(service);
+    resume_saved_sessions(service);
+    config_sessions_apply(service);
 
     uint64_t watchdog_us;
     if (sd_watchdog_enabled(0, &watchdog_us) > 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/fleet/clickhouse.h"
+#include "cli/net/clickhouse.h"
 
 /* Each also has a row in the table in fleet.c. */
 extern const Command fleet_init_command;

@@ -1,6 +1,6 @@
 /* `fleet init` and `fleet expire`: the upkeep of one server's tables. */
 #include "cli/fleet/fleet.h"
-#include "cli/fleet/schema.h"
+#include "cli/ship/clickhouse_schema.h"
 #include "cli/terminal/output.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"

@@ -1,6 +1,6 @@
 #include "cli/fleet/scope.h"
 
-#include "cli/fleet/clickhouse.h"
+#include "cli/net/clickhouse.h"
 #include "cli/selection/times.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/analysis/profile.h"
-#include "cli/fleet/clickhouse.h"
 #include "cli/fleet/scope.h"
+#include "cli/net/clickhouse.h"
 
 /* Which of the sums by stack count. */
 typedef struct SumKind {

@@ -93,14 +93,14 @@ static json_int_t count_vanished(json_t *known, const json_t *present)
     return count;
 }
 
-bool backlog_find_snapshots(Ledger *ledger, const char *data_directory, GArray *waiting,
+bool backlog_find_snapshots(ShipState *state, const char *data_directory, GArray *waiting,
                             GError **error)
 {
     g_autofree char *directory = g_build_filename(data_directory, "snapshots", NULL);
     g_auto(GStrv) names = list_data_directory(directory, error);
     if (!names)
         return false;
-    json_t *place = ledger->places[PARCEL_SNAPSHOT], *known = json_object_get(place, "files");
+    json_t *place = state->places[SHIP_SNAPSHOT], *known = json_object_get(place, "files");
     json_t *present = json_object();
     for (char **name = names; *name; name++) {
         if (!g_str_has_suffix(*name, SEGMENT_SUFFIX) || !g_utf8_validate(*name, -1, NULL))
@@ -110,18 +110,18 @@ bool backlog_find_snapshots(Ledger *ledger, const char *data_directory, GArray *
         json_object_set_new(present, *name, entry);
         if (is_passed(entry))
             continue;
-        Waiting snapshot = {PARCEL_SNAPSHOT, g_strdup(*name), sequence_of(entry)};
+        Waiting snapshot = {SHIP_SNAPSHOT, g_strdup(*name), sequence_of(entry)};
         g_array_append_val(waiting, snapshot);
     }
     g_array_sort(waiting, by_number);
-    ledger->counts[PARCEL_SNAPSHOT].missed +=
+    state->counts[SHIP_SNAPSHOT].missed +=
         count_vanished(known, present) + count_unseen(place, present);
     json_object_set_new(place, "files", present);
     return true;
 }
 
-void backlog_pass_snapshot(Ledger *ledger, const Waiting *snapshot)
+void backlog_pass_snapshot(ShipState *state, const Waiting *snapshot)
 {
-    json_t *known = json_object_get(ledger->places[PARCEL_SNAPSHOT], "files");
+    json_t *known = json_object_get(state->places[SHIP_SNAPSHOT], "files");
     json_object_set_new(json_object_get(known, snapshot->name), "passed", json_true());
 }

@@ -1,5 +1,6 @@
 /*
- * A session's files are numbered and shipped in order, so the ledger keeps only a mark for each:
+ * A session's files are numbered and shipped in order, so the ship state keeps only a mark for
+ * each:
  *
  *   passed   every number up to this one is shipped, or counted as missed
  *   seen     the last number known to be finished
@@ -115,7 +116,7 @@ static bool is_later(const json_t *birth, const json_t *other)
     return field(birth, clock) > field(other, clock);
 }
 
-static void give_up_until(json_t *mark, json_int_t number, ParcelCounts *counts)
+static void give_up_until(json_t *mark, json_int_t number, ShipFileCounts *counts)
 {
     if (number <= field(mark, "passed"))
         return;
@@ -124,7 +125,7 @@ static void give_up_until(json_t *mark, json_int_t number, ParcelCounts *counts)
 }
 
 /* The daemon numbers on from the last file that it finds, which after retention may be none. */
-static void rewind_to_reused(json_t *mark, const Listing *listing, ParcelCounts *counts)
+static void rewind_to_reused(json_t *mark, const Listing *listing, ShipFileCounts *counts)
 {
     for (guint i = listing->files->len, is_reused = false; i-- > 0;) {
         if (file_at(listing, i)->number > field(mark, "seen"))
@@ -152,14 +153,14 @@ static void note_last_finished(json_t *mark, const Listing *listing)
     set_field(mark, "seen", last->number);
 }
 
-static void find_in_session(Ledger *ledger, ParcelKind kind, const char *session,
+static void find_in_session(ShipState *state, ShipFileKind kind, const char *session,
                             const Listing *listing, GArray *waiting)
 {
-    json_t *mark = json_object_get(ledger->places[kind], session);
+    json_t *mark = json_object_get(state->places[kind], session);
     if (!json_is_object(mark))
-        json_object_set_new(ledger->places[kind], session, mark = json_object());
+        json_object_set_new(state->places[kind], session, mark = json_object());
     json_object_del(mark, "gone_s");
-    ParcelCounts *counts = &ledger->counts[kind];
+    ShipFileCounts *counts = &state->counts[kind];
     GArray *files = listing->files;
     rewind_to_reused(mark, listing, counts);
 
@@ -175,7 +176,7 @@ static void find_in_session(Ledger *ledger, ParcelKind kind, const char *session
     json_int_t last_missed = last_finished;
     for (guint i = 0; i < files->len; i++) {
         const Numbered *file = file_at(listing, i);
-        if (file->number <= field(mark, "passed") || (kind == PARCEL_SEGMENT && !file->has_segment))
+        if (file->number <= field(mark, "passed") || (kind == SHIP_SEGMENT && !file->has_segment))
             continue;
         last_missed = MIN(last_missed, file->number - 1);
         Waiting next = {kind, g_strdup(session), file->number};
@@ -194,8 +195,8 @@ static json_t *directory_version(const char *directory)
     return json_pack("[I, I]", (json_int_t)status.st_ctime, (json_int_t)now / QUIET_RECHECK_S);
 }
 
-static bool look_at_session(Ledger *ledger, ParcelKind kind, const char *directory, json_t *quiet,
-                            GArray *waiting, GError **error)
+static bool look_at_session(ShipState *state, ShipFileKind kind, const char *directory,
+                            json_t *quiet, GArray *waiting, GError **error)
 {
     const char *session = strrchr(directory, '/') + 1;
     g_autoptr(json_t) version = directory_version(directory);
@@ -212,31 +213,31 @@ static bool look_at_session(Ledger *ledger, ParcelKind kind, const char *directo
     if (names)
         list_files(&listing, names);
     if (files->len)
-        find_in_session(ledger, kind, session, &listing, waiting);
+        find_in_session(state, kind, session, &listing, waiting);
     if (version && waiting->len == waiting_before)
         json_object_set(quiet, session, version);
     return true;
 }
 
-static void settle_gone_sessions(Ledger *ledger, ParcelKind kind, const json_t *present,
+static void settle_gone_sessions(ShipState *state, ShipFileKind kind, const json_t *present,
                                  json_t *quiet)
 {
     const char *session;
     json_t *mark;
     void *next;
-    json_object_foreach_safe (ledger->places[kind], next, session, mark) {
+    json_object_foreach_safe (state->places[kind], next, session, mark) {
         if (json_object_get(present, session))
             continue;
         json_object_del(quiet, session);
-        give_up_until(mark, field(mark, "seen"), &ledger->counts[kind]);
+        give_up_until(mark, field(mark, "seen"), &state->counts[kind]);
         if (!field(mark, "gone_s"))
             set_field(mark, "gone_s", time(NULL));
         if (time(NULL) - field(mark, "gone_s") > KEEP_GONE_MARK_S)
-            json_object_del(ledger->places[kind], session);
+            json_object_del(state->places[kind], session);
     }
 }
 
-bool backlog_find_numbered(Ledger *ledger, ParcelKind kind, const char *data_directory,
+bool backlog_find_numbered(ShipState *state, ShipFileKind kind, const char *data_directory,
                            json_t *quiet, GArray *waiting, GError **error)
 {
     g_autofree char *parent = g_build_filename(data_directory, "sessions", NULL);
@@ -249,16 +250,16 @@ bool backlog_find_numbered(Ledger *ledger, ParcelKind kind, const char *data_dir
             continue;
         g_autofree char *directory = g_build_filename(parent, *session, NULL);
         json_object_set_new(present, *session, json_true());
-        if (!look_at_session(ledger, kind, directory, quiet, waiting, error))
+        if (!look_at_session(state, kind, directory, quiet, waiting, error))
             return false;
     }
-    settle_gone_sessions(ledger, kind, present, quiet);
+    settle_gone_sessions(state, kind, present, quiet);
     return true;
 }
 
-void backlog_pass_numbered(Ledger *ledger, const Waiting *file)
+void backlog_pass_numbered(ShipState *state, const Waiting *file)
 {
-    json_t *mark = json_object_get(ledger->places[file->kind], file->name);
-    give_up_until(mark, (json_int_t)file->number - 1, &ledger->counts[file->kind]);
+    json_t *mark = json_object_get(state->places[file->kind], file->name);
+    give_up_until(mark, (json_int_t)file->number - 1, &state->counts[file->kind]);
     set_field(mark, "passed", (json_int_t)file->number);
 }

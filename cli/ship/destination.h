@@ -4,21 +4,22 @@
  */
 #pragma once
 
-#include "cli/ship/parcel.h"
+#include "cli/ship/ship_file.h"
 #include "lib/config/config.h"
 
 typedef struct Destination {
     const char *name; /* one lower-case word */
     char *address;    /* shown, so without secrets. A new address is sent everything anew. */
-    bool takes[PARCEL_KIND_COUNT];
+    bool takes[SHIP_KIND_COUNT];
     unsigned max_batch;
     void *context;
 
     /*
-     * Takes 1 to max_batch Parcels: snapshots first, then each session's in order. True means that
-     * all have arrived for good. After false, or a kill, they come again, perhaps in other company.
+     * Takes 1 to max_batch ShipFiles: snapshots first, then each session's in order. True means
+     * that all have arrived for good. After false, or a kill, they come again, perhaps in other
+     * company.
      */
-    bool (*deliver)(void *context, const GPtrArray *parcels, GError **error);
+    bool (*deliver)(void *context, const GPtrArray *files, GError **error);
 
     /* Optional: finds what is wrong even while there is nothing to send. Repeated until true. */
     bool (*check)(void *context, GError **error);

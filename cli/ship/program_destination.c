@@ -21,14 +21,14 @@ static void program_free(void *context)
     g_free(program);
 }
 
-static char **environment_for(const Parcel *parcel)
+static char **environment_for(const ShipFile *file)
 {
     const char *const variables[][2] = {
-        {"DIAL9_KIND", parcel->kind == PARCEL_SNAPSHOT ? "snapshot" : "segment"},
-        {"DIAL9_KEY", parcel->key},
-        {"DIAL9_SESSION", parcel->session},
-        {"DIAL9_SERVICE", parcel->service},
-        {"DIAL9_HOST", parcel->host},
+        {"DIAL9_KIND", file->kind == SHIP_SNAPSHOT ? "snapshot" : "segment"},
+        {"DIAL9_KEY", file->key},
+        {"DIAL9_SESSION", file->session},
+        {"DIAL9_SERVICE", file->service},
+        {"DIAL9_HOST", file->host},
     };
     char **environment = g_get_environ();
     for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
@@ -45,24 +45,24 @@ static void prepare_child(G_GNUC_UNUSED void *context)
 }
 
 /* Its output goes to stderr, since stdout is for the shipper's result. */
-static bool spawn(const Program *program, const Parcel *parcel, GPid *pid, GError **error)
+static bool spawn(const Program *program, const ShipFile *file, GPid *pid, GError **error)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_addv(builder, (const char **)program->words);
-    g_strv_builder_add(builder, parcel->path);
+    g_strv_builder_add(builder, file->path);
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
-    g_auto(GStrv) environment = environment_for(parcel);
+    g_auto(GStrv) environment = environment_for(file);
     return g_spawn_async_with_fds(NULL, arguments, environment,
                                   G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, prepare_child,
                                   NULL, pid, -1, STDERR_FILENO, -1, error);
 }
 
-static bool run(void *context, const GPtrArray *parcels, GError **error)
+static bool run(void *context, const GPtrArray *files, GError **error)
 {
     const Program *program = context;
-    const Parcel *parcel = parcels->pdata[0];
+    const ShipFile *file = files->pdata[0];
     GPid pid;
-    if (!spawn(program, parcel, &pid, error))
+    if (!spawn(program, file, &pid, error))
         return false;
     AUTO_FD int pidfd = pidfd_open(pid, 0);
     bool is_late = wait_for_readable(&pidfd, 1, monotonic_ns() + program->timeout_ns) < 0;
@@ -72,10 +72,10 @@ static bool run(void *context, const GPtrArray *parcels, GError **error)
     if (status && is_late)
         return fail(error, ERROR_LIMIT,
                     "%s was killed after %s on %s; raise --exec-timeout if it needs longer",
-                    *program->words, duration_text(program->timeout_ns).text, parcel->path);
+                    *program->words, duration_text(program->timeout_ns).text, file->path);
     return !status || fail(error, ERROR_FAILED,
                            "%s ended with status %d on %s; it gets that file until it exits with 0",
-                           *program->words, status, parcel->path);
+                           *program->words, status, file->path);
 }
 
 static bool check(void *context, GError **error)
@@ -115,7 +115,7 @@ bool program_destination_open(Destination *destination, const ShipSettings *sett
     *destination = (Destination){
         .name = "exec",
         .address = address_of(program.words),
-        .takes = {[PARCEL_SNAPSHOT] = true, [PARCEL_SEGMENT] = true},
+        .takes = {[SHIP_SNAPSHOT] = true, [SHIP_SEGMENT] = true},
         .max_batch = 1,
         .context = g_memdup2(&program, sizeof(program)),
         .deliver = run,

@@ -1,6 +1,6 @@
 #include "cli/ship/progress.h"
 
-#include "cli/ship/ledger.h"
+#include "cli/ship/ship_state.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"
 #include "lib/protocol.h"
@@ -19,11 +19,11 @@ static void print_destination(const json_t *summary)
     output_line("%s: %s to %s", text_of(summary, "name"), text_of(summary, "data_dir"),
                 text_of(summary, "address"));
     g_autoptr(Table) table = table_new("", ">SHIPPED", ">WAITING", ">MISSED", NULL);
-    for (ParcelKind kind = 0; kind < PARCEL_KIND_COUNT; kind++) {
-        const json_t *counts = json_object_get(summary, parcel_kind_names[kind]);
+    for (ShipFileKind kind = 0; kind < SHIP_KIND_COUNT; kind++) {
+        const json_t *counts = json_object_get(summary, ship_file_kind_names[kind]);
         if (!counts)
             continue;
-        table_cell(table, "%s", parcel_kind_names[kind]);
+        table_cell(table, "%s", ship_file_kind_names[kind]);
         for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
             table_cell(table, "%s",
                        count_text(json_integer_value(json_object_get(counts, columns[i]))).text);
@@ -34,12 +34,12 @@ static void print_destination(const json_t *summary)
         output_line("  Failing: %s", text_of(summary, "error"));
 }
 
-void progress_print(const char *const *ledger_paths, bool as_json)
+void progress_print(const char *const *state_paths, bool as_json)
 {
     json_t *summaries = json_array();
     g_autoptr(json_t) result = json_pack("{s:o}", "destinations", summaries);
-    for (; *ledger_paths; ledger_paths++)
-        json_array_append_new(summaries, ledger_describe(*ledger_paths));
+    for (; *state_paths; state_paths++)
+        json_array_append_new(summaries, ship_state_describe(*state_paths));
     if (as_json) {
         output_json(result);
         return;

@@ -1,7 +1,7 @@
 /* dial9ctl ship: gives each destination a process, so that one that hangs holds up no other. */
 #include "cli/commands.h"
-#include "cli/ship/courier.h"
 #include "cli/ship/progress.h"
+#include "cli/ship/uploader.h"
 #include "cli/terminal/output.h"
 
 #include <signal.h>
@@ -21,7 +21,7 @@ typedef struct Shipper {
     const ShipSettings *settings;
     bool is_once;
     Route routes[G_N_ELEMENTS(openers)];
-    pid_t couriers[G_N_ELEMENTS(openers)]; /* 0 unless it is running */
+    pid_t uploaders[G_N_ELEMENTS(openers)]; /* 0 unless it is running */
     size_t count;
 } Shipper;
 
@@ -29,13 +29,13 @@ static void shipper_clear(Shipper *shipper)
 {
     for (size_t i = 0; i < shipper->count; i++) {
         const Destination *destination = &shipper->routes[i].destination;
-        if (shipper->couriers[i] > 0) {
-            kill(shipper->couriers[i], SIGKILL);
-            waitpid(shipper->couriers[i], NULL, 0);
+        if (shipper->uploaders[i] > 0) {
+            kill(shipper->uploaders[i], SIGKILL);
+            waitpid(shipper->uploaders[i], NULL, 0);
         }
         destination->free_context(destination->context);
         g_free(destination->address);
-        ledger_free(shipper->routes[i].ledger);
+        ship_state_free(shipper->routes[i].state);
     }
 }
 
@@ -50,7 +50,7 @@ static bool open_routes(Shipper *shipper, GError **error)
         shipper->count += destination->deliver != NULL;
     }
     for (Route *route = shipper->routes; route < shipper->routes + shipper->count; route++) {
-        if (!(route->ledger = ledger_open(shipper->settings, &route->destination, error)))
+        if (!(route->state = ship_state_open(shipper->settings, &route->destination, error)))
             return false;
     }
     return shipper->count || fail(error, ERROR_USAGE,
@@ -58,7 +58,7 @@ static bool open_routes(Shipper *shipper, GError **error)
                                   "or set one under [ship] in the config");
 }
 
-G_NORETURN static void be_courier(const Shipper *shipper, const Route *route, pid_t parent)
+G_NORETURN static void be_uploader(const Shipper *shipper, const Route *route, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
@@ -66,23 +66,23 @@ G_NORETURN static void be_courier(const Shipper *shipper, const Route *route, pi
     if (!shipper->is_once) {
         output_message("%s: shipping %s to %s", route->destination.name,
                        shipper->settings->data_directory, route->destination.address);
-        courier_run_always(route, shipper->settings);
+        uploader_run_always(route, shipper->settings);
     }
     GError *error = NULL;
-    if (!courier_run_once(route, shipper->settings, &error))
+    if (!uploader_run_once(route, shipper->settings, &error))
         output_message("%s: %s", route->destination.name, error->message);
     _exit(error ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 /* Returns how many still run, or -1 if one was killed. One that fails has said why itself. */
-static int reap_couriers(Shipper *shipper, int *exit_status, GError **error)
+static int reap_uploaders(Shipper *shipper, int *exit_status, GError **error)
 {
     int running = 0;
     for (size_t i = 0; i < shipper->count; i++) {
         int status = 0;
-        if (shipper->couriers[i] && waitpid(shipper->couriers[i], &status, WNOHANG) > 0)
-            shipper->couriers[i] = 0;
-        running += shipper->couriers[i] != 0;
+        if (shipper->uploaders[i] && waitpid(shipper->uploaders[i], &status, WNOHANG) > 0)
+            shipper->uploaders[i] = 0;
+        running += shipper->uploaders[i] != 0;
         if (status)
             *exit_status = EXIT_FAILURE;
         if (WIFSIGNALED(status)) {
@@ -94,8 +94,8 @@ static int reap_couriers(Shipper *shipper, int *exit_status, GError **error)
     return running;
 }
 
-/* Couriers can be killed at any moment, so that is also how they are stopped. */
-static bool run_couriers(Shipper *shipper, int *exit_status, GError **error)
+/* Uploaders can be killed at any moment, so that is also how they are stopped. */
+static bool run_uploaders(Shipper *shipper, int *exit_status, GError **error)
 {
     sigset_t awaited, usual;
     sigemptyset(&awaited);
@@ -108,18 +108,18 @@ static bool run_couriers(Shipper *shipper, int *exit_status, GError **error)
     sigprocmask(SIG_BLOCK, &awaited, &usual);
     pid_t parent = getpid();
     for (size_t i = 0; i < shipper->count; i++) {
-        if ((shipper->couriers[i] = fork()) < 0)
+        if ((shipper->uploaders[i] = fork()) < 0)
             return fail_errno(error, "cannot start a process");
-        if (!shipper->couriers[i]) {
+        if (!shipper->uploaders[i]) {
             sigprocmask(SIG_SETMASK, &usual, NULL);
-            be_courier(shipper, &shipper->routes[i], parent);
+            be_uploader(shipper, &shipper->routes[i], parent);
         }
     }
     /* Of several pending signals the lowest comes first, so a stop goes before its victims' ends.
      */
     int running = (int)shipper->count;
     for (int number; running > 0 && sigwait(&awaited, &number) == 0 && number == SIGCHLD;)
-        running = reap_couriers(shipper, exit_status, error);
+        running = reap_uploaders(shipper, exit_status, error);
     return running >= 0;
 }
 
@@ -170,11 +170,11 @@ static bool run_ship(Invocation *invocation, GError **error)
         return progress_print_all(config->ship.state_directory, invocation->json, error);
 
     g_auto(Shipper) shipper = {&config->ship, is_once};
-    if (!open_routes(&shipper, error) || !run_couriers(&shipper, &invocation->exit_status, error))
+    if (!open_routes(&shipper, error) || !run_uploaders(&shipper, &invocation->exit_status, error))
         return false;
     const char *paths[G_N_ELEMENTS(openers) + 1] = {0};
     for (size_t i = 0; i < shipper.count; i++)
-        paths[i] = shipper.routes[i].ledger->path;
+        paths[i] = shipper.routes[i].state->path;
     if (!invocation->exit_status)
         progress_print(paths, invocation->json);
     return true;

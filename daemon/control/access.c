@@ -64,7 +64,7 @@ static bool check_pace(Service *service, User user, GError **error)
 
 bool access_check_attach(Service *service, User user, const SessionOptions *options, GError **error)
 {
-    if (service->facilities.forbids_probes && session_options_need_probes(options))
+    if (service->context.forbids_probes && session_options_need_probes(options))
         return fail(error, ERROR_DENIED,
                     "the config of this dial9d has forbid-probes, so it puts no uprobes into "
                     "processes; leave out the options that need them");

@@ -48,7 +48,7 @@ static char *choose_name(const Service *service, const char *subject)
     bool is_number = base[strspn(base, G_CSET_DIGITS)] == '\0';
     char *name = g_strconcat(is_number ? "_" : "", base, NULL);
     for (unsigned suffix = 2;
-         store_find(service->facilities.store, name) || service_find(service, name); suffix++) {
+         store_find(service->context.store, name) || service_find(service, name); suffix++) {
         g_free(name);
         name = g_strdup_printf("%s-%u", base, suffix);
     }
@@ -57,7 +57,7 @@ static char *choose_name(const Service *service, const char *subject)
 
 static bool check_room(const Service *service, User user, const char *name, GError **error)
 {
-    bool is_taken = store_find(service->facilities.store, name) || service_find(service, name);
+    bool is_taken = store_find(service->context.store, name) || service_find(service, name);
     unsigned live = 0;
     for (guint i = 0; i < service->sessions->len; i++)
         live += session_is_live(service->sessions->pdata[i]);
@@ -100,7 +100,7 @@ Session *attach_session(Service *service, User user, GArray *pids, SessionOption
         !access_check_attach(service, user, options, error))
         return NULL;
     g_autoptr(Session) session = session_new(name, options, pids, user);
-    if (!service_prepare(service, error) || !session_start(session, &service->facilities, error))
+    if (!service_prepare(service, error) || !session_start(session, &service->context, error))
         return NULL;
     service_add(service, session);
     *created = true;

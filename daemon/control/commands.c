@@ -77,7 +77,7 @@ static const char *read_name(const Call *call, GError **error)
     const char *name = json_string_value(json_object_get(call->request, "session"));
     if (!name)
         fail(error, ERROR_USAGE, "\"session\" must name a session");
-    else if (!store_find(call->service->facilities.store, name) ||
+    else if (!store_find(call->service->context.store, name) ||
              !access_may_see(call->service, call->user, name))
         fail(error, ERROR_NOT_FOUND, "there is no session named %s; `dial9ctl list` shows them all",
              name);
@@ -238,9 +238,8 @@ static bool run_list(Call *call, G_GNUC_UNUSED GError **error)
 {
     json_object_set_new(call->reply, "sessions", describe_sessions(call->service, call->user));
     if (json_is_true(json_object_get(call->request, "snapshots")))
-        json_object_set_new(
-            call->reply, "snapshots",
-            snapshots_describe(call->service->facilities.snapshots, call->user.uid));
+        json_object_set_new(call->reply, "snapshots",
+                            snapshots_describe(call->service->context.snapshots, call->user.uid));
     return true;
 }
 
@@ -250,10 +249,10 @@ static bool run_status(Call *call, GError **error)
     return run_list(call, error);
 }
 
-static bool enclose(Call *call, GPtrArray *parts)
+static bool enclose(Call *call, GPtrArray *chunks)
 {
-    json_object_set_new(call->reply, "bytes", json_integer((json_int_t)trace_parts_size(parts)));
-    connection_enclose(call->connection, parts);
+    json_object_set_new(call->reply, "bytes", json_integer((json_int_t)trace_chunks_size(chunks)));
+    connection_enclose(call->connection, chunks);
     return true;
 }
 
@@ -264,7 +263,7 @@ static bool run_read(Call *call, GError **error)
         return fail(error, ERROR_USAGE, "\"last_ns\" must be a whole number of nanoseconds");
     const char *name = json_string_value(json_object_get(call->request, "session"));
     GPtrArray *snapshot =
-        name ? snapshots_parts(call->service->facilities.snapshots, name, call->user.uid) : NULL;
+        name ? snapshots_chunks(call->service->context.snapshots, name, call->user.uid) : NULL;
     if (snapshot)
         return enclose(call, snapshot);
     if (!read_name(call, error))
@@ -273,12 +272,12 @@ static bool run_read(Call *call, GError **error)
     if (session)
         session_flush(session);
 
-    const History *history = store_find(call->service->facilities.store, name);
+    const History *history = store_find(call->service->context.store, name);
     int64_t end_ns = history_end_ns(history), since_ns;
     if (!last || __builtin_sub_overflow(end_ns, json_integer_value(last), &since_ns))
         since_ns = INT64_MIN;
     json_object_set_new(call->reply, "end_ns", json_integer(end_ns));
-    return enclose(call, history_parts(history, since_ns, true));
+    return enclose(call, history_chunks(history, since_ns, true));
 }
 
 static const Command commands[] = {
@@ -349,7 +348,7 @@ static void run(void *context)
         call->reply = protocol_error_reply(error);
         finish(call);
     } else if (call->command->starts_recording) {
-        capture_settle(call->service->facilities.capture, finish_start, call);
+        capture_settle(call->service->context.capture, finish_start, call);
     } else {
         finish(call);
     }

@@ -16,10 +16,10 @@ struct Connection {
     bool input_ended;
     GString *output;
     size_t output_sent;
-    GPtrArray *parts;
-    guint part_index;
-    uint64_t part_sent;
-    int part_fd;
+    GPtrArray *chunks;
+    guint chunk_index;
+    uint64_t chunk_sent;
+    int chunk_fd;
     guint watch;
     guint stall_timer;
 };
@@ -105,33 +105,34 @@ static gboolean on_readable(int fd, G_GNUC_UNUSED GIOCondition condition, gpoint
  * A file is opened when its turn comes, so that a long history needs one descriptor. The first is
  * the one that retention takes next, so its turn comes before the reply is sent.
  */
-static void begin_part(Connection *connection, guint index)
+static void begin_chunk(Connection *connection, guint index)
 {
-    const TracePart *part = index < connection->parts->len ? connection->parts->pdata[index] : NULL;
-    fd_close(&connection->part_fd);
-    connection->part_index = index;
-    connection->part_sent = 0;
-    if (!part)
-        g_ptr_array_set_size(connection->parts, 0);
-    else if (!part->bytes)
-        connection->part_fd = open(part->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    const TraceChunk *chunk =
+        index < connection->chunks->len ? connection->chunks->pdata[index] : NULL;
+    fd_close(&connection->chunk_fd);
+    connection->chunk_index = index;
+    connection->chunk_sent = 0;
+    if (!chunk)
+        g_ptr_array_set_size(connection->chunks, 0);
+    else if (!chunk->bytes)
+        connection->chunk_fd = open(chunk->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 }
 
-static ssize_t send_part(Connection *connection)
+static ssize_t send_chunk(Connection *connection)
 {
-    const TracePart *part = connection->parts->pdata[connection->part_index];
-    size_t left = part->size - connection->part_sent;
+    const TraceChunk *chunk = connection->chunks->pdata[connection->chunk_index];
+    size_t left = chunk->size - connection->chunk_sent;
     ssize_t count;
-    if (part->bytes) {
-        const char *bytes = g_bytes_get_data(part->bytes, NULL);
-        count = write(connection->fd, bytes + connection->part_sent, left);
+    if (chunk->bytes) {
+        const char *bytes = g_bytes_get_data(chunk->bytes, NULL);
+        count = write(connection->fd, bytes + connection->chunk_sent, left);
     } else {
-        count = sendfile(connection->fd, connection->part_fd, NULL, left);
+        count = sendfile(connection->fd, connection->chunk_fd, NULL, left);
     }
 
-    connection->part_sent += MAX(count, 0);
-    if (connection->part_sent == part->size)
-        begin_part(connection, connection->part_index + 1);
+    connection->chunk_sent += MAX(count, 0);
+    if (connection->chunk_sent == chunk->size)
+        begin_chunk(connection, connection->chunk_index + 1);
     return count;
 }
 
@@ -149,10 +150,10 @@ static gboolean on_writable(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition con
 {
     Connection *connection = context;
     ssize_t count = connection->output_sent < connection->output->len ? send_output(connection)
-                                                                      : send_part(connection);
+                                                                      : send_chunk(connection);
     if (count == 0 || (count < 0 && errno != EAGAIN))
         hang_up(connection);
-    else if (connection->output_sent < connection->output->len || connection->parts->len)
+    else if (connection->output_sent < connection->output->len || connection->chunks->len)
         watch(connection, G_IO_OUT, on_writable);
     else if (!handle_input(connection))
         watch(connection, G_IO_IN, on_readable);
@@ -168,8 +169,8 @@ Connection *connection_new(int fd, struct ucred peer, ConnectionHandler handler)
         .handler = handler,
         .input = g_string_new(NULL),
         .output = g_string_new(NULL),
-        .parts = trace_parts_new(),
-        .part_fd = -1,
+        .chunks = trace_chunks_new(),
+        .chunk_fd = -1,
     };
     watch(connection, G_IO_IN, on_readable);
     return connection;
@@ -178,10 +179,10 @@ Connection *connection_new(int fd, struct ucred peer, ConnectionHandler handler)
 void connection_free(Connection *connection)
 {
     stop_watching(connection);
-    g_ptr_array_unref(connection->parts);
+    g_ptr_array_unref(connection->chunks);
     g_string_free(connection->input, true);
     g_string_free(connection->output, true);
-    fd_close(&connection->part_fd);
+    fd_close(&connection->chunk_fd);
     fd_close(&connection->fd);
     g_free(connection);
 }
@@ -191,11 +192,11 @@ const struct ucred *connection_peer(const Connection *connection)
     return &connection->peer;
 }
 
-void connection_enclose(Connection *connection, GPtrArray *parts)
+void connection_enclose(Connection *connection, GPtrArray *chunks)
 {
-    g_ptr_array_unref(connection->parts);
-    connection->parts = parts;
-    begin_part(connection, 0);
+    g_ptr_array_unref(connection->chunks);
+    connection->chunks = chunks;
+    begin_chunk(connection, 0);
 }
 
 void connection_reply(Connection *connection, const json_t *reply)

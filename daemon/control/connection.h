@@ -1,7 +1,7 @@
 /* One client of the control socket. Nothing that it does, or fails to do, can block the daemon. */
 #pragma once
 
-#include "daemon/store/part.h"
+#include "daemon/store/trace_chunk.h"
 #include "lib/protocol.h"
 
 #include <stdint.h>
@@ -23,6 +23,6 @@ void connection_free(Connection *connection);
 
 const struct ucred *connection_peer(const Connection *connection);
 
-/* Takes an array of TracePart, whose bytes are to follow the next reply. */
-void connection_enclose(Connection *connection, GPtrArray *parts);
+/* Takes an array of TraceChunk, whose bytes are to follow the next reply. */
+void connection_enclose(Connection *connection, GPtrArray *chunks);
 void connection_reply(Connection *connection, const json_t *reply);

@@ -24,7 +24,7 @@ static const char *state_name(const Session *session)
 
 static json_t *describe_history(const Service *service, const char *name)
 {
-    const History *history = store_find(service->facilities.store, name);
+    const History *history = store_find(service->context.store, name);
     HistoryReach reach = history ? history_reach(history) : (HistoryReach){0};
     /* clang-format off */
     return json_pack("{s:s, s:s, s:I, s:I, s:I, s:{s:I, s:I}}",
@@ -99,7 +99,7 @@ json_t *describe_session(const Service *service, const Session *session)
 json_t *describe_sessions(const Service *service, User user)
 {
     json_t *sessions = json_array();
-    g_autoptr(GList) histories = store_histories(service->facilities.store);
+    g_autoptr(GList) histories = store_histories(service->context.store);
     for (const GList *link = histories; link; link = link->next) {
         const char *name = ((const History *)link->data)->name;
         const Session *session = service_find(service, name);
@@ -203,11 +203,11 @@ static json_t *describe_cost(const Service *service, const CaptureStatus *status
 
 json_t *describe_daemon(Service *service)
 {
-    CaptureStatus status = service->facilities.capture ? capture_status(service->facilities.capture)
-                                                       : (CaptureStatus){0};
+    CaptureStatus status =
+        service->context.capture ? capture_status(service->context.capture) : (CaptureStatus){0};
     Reading now = service_read_meter(service), growth = meter_growth(&service->meter, now);
     json_t *notices = json_array();
-    if (service->facilities.capture && !status.knows_interrupts)
+    if (service->context.capture && !status.knows_interrupts)
         json_array_append_new(notices, json_string("Wakers are unknown: this kernel does not show "
                                                    "whether a wakeup comes from an interrupt."));
     /* clang-format off */
@@ -215,12 +215,12 @@ json_t *describe_daemon(Service *service)
                      "version", DIAL9_VERSION,
                      "pid", getpid(),
                      "uptime_ns", now.time_ns - service->start_ns,
-                     "data_dir", text_json(store_directory(service->facilities.store)),
-                     "disk_bytes", store_bytes(service->facilities.store),
+                     "data_dir", text_json(store_directory(service->context.store)),
+                     "disk_bytes", store_bytes(service->context.store),
                      "max_disk_bytes", service->config->daemon.max_disk_bytes,
-                     "snapshot_bytes", snapshots_bytes(service->facilities.snapshots),
+                     "snapshot_bytes", snapshots_bytes(service->context.snapshots),
                      "config_error", text_json(service->config_error),
-                     "attached", service->facilities.capture != NULL,
+                     "attached", service->context.capture != NULL,
                      "events", now.events,
                      "rates", describe_rates(&growth),
                      "recognition", describe_recognition(service, &status),

@@ -1,6 +1,6 @@
 #include "daemon/control/service.h"
 
-#include "daemon/control/saved.h"
+#include "daemon/control/session_state.h"
 #include "daemon/store/sharing.h"
 
 #include "lib/base/clock.h"
@@ -25,11 +25,11 @@ static void forget(Service *service, Session *session)
 static gboolean tidy(gpointer context)
 {
     Service *service = context;
-    store_tidy(service->facilities.store);
+    store_tidy(service->context.store);
     for (guint i = service->sessions->len; i-- > 0;) {
         Session *session = service->sessions->pdata[i];
-        if (!session_is_live(session) && !store_find(service->facilities.store, session->name)) {
-            saved_remove(service->facilities.store, session->name);
+        if (!session_is_live(session) && !store_find(service->context.store, session->name)) {
+            session_state_remove(service->context.store, session->name);
             forget(service, session);
         }
     }
@@ -49,12 +49,12 @@ void service_set_config(Service *service, Config *config)
         .segment_ns = settings->segment_ns,
         .segment_bytes = settings->segment_bytes,
     };
-    service->facilities.forbids_probes = settings->forbid_probes;
-    const Facilities *facilities = &service->facilities;
-    wait_classifier_set_patterns(facilities->idle_rules, settings->idle_functions,
+    service->context.forbids_probes = settings->forbid_probes;
+    const SessionContext *context = &service->context;
+    wait_classifier_set_patterns(context->idle_rules, settings->idle_functions,
                                  settings->stall_functions);
-    store_set_limits(facilities->store, &limits, facilities->idle_rules);
-    snapshots_set_budget(facilities->snapshots, settings->max_snapshot_bytes);
+    store_set_limits(context->store, &limits, context->idle_rules);
+    snapshots_set_budget(context->snapshots, settings->max_snapshot_bytes);
 }
 
 Service *service_new(Config *config, bool cross_check, GError **error)
@@ -63,19 +63,19 @@ Service *service_new(Config *config, bool cross_check, GError **error)
     *service = (Service){
         .config = config,
         .cross_check = cross_check,
-        .facilities.idle_rules = wait_classifier_new(),
+        .context.idle_rules = wait_classifier_new(),
         .sessions = g_ptr_array_new_with_free_func((GDestroyNotify)session_free),
         .attach_allowances = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .start_ns = monotonic_ns(),
     };
-    Facilities *facilities = &service->facilities;
+    SessionContext *context = &service->context;
     if (!service_prepare(service, error) ||
-        !(facilities->store = store_open(config->daemon.data_directory, error)) ||
-        !(facilities->snapshots =
-              snapshots_open(facilities->store, config->daemon.max_snapshot_bytes, error)))
+        !(context->store = store_open(config->daemon.data_directory, error)) ||
+        !(context->snapshots =
+              snapshots_open(context->store, config->daemon.max_snapshot_bytes, error)))
         return NULL;
     g_autoptr(GError) problem = NULL;
-    if (!sharing_set_group(store_directory(facilities->store), config->daemon.ship_group, &problem))
+    if (!sharing_set_group(store_directory(context->store), config->daemon.ship_group, &problem))
         g_warning("%s", problem->message);
     service_set_config(service, config);
     return g_steal_pointer(&service);
@@ -95,11 +95,11 @@ void service_free(Service *service)
     }
     g_ptr_array_unref(service->sessions);
 
-    const Facilities *facilities = &service->facilities;
-    capture_free(facilities->capture);
-    snapshots_free(facilities->snapshots);
-    store_free(facilities->store);
-    wait_classifier_free(facilities->idle_rules);
+    const SessionContext *context = &service->context;
+    capture_free(context->capture);
+    snapshots_free(context->snapshots);
+    store_free(context->store);
+    wait_classifier_free(context->idle_rules);
     g_hash_table_unref(service->attach_allowances);
     config_free(service->config);
     g_free(service->config_error);
@@ -117,7 +117,7 @@ static bool has_live_session(const Service *service)
 static gboolean stop_unused_capture(gpointer context)
 {
     Service *service = context;
-    Capture **capture = &service->facilities.capture;
+    Capture **capture = &service->context.capture;
     service->idle_source = 0;
     if (*capture && !has_live_session(service) && !capture_is_catching_up(*capture)) {
         g_clear_pointer(capture, capture_free);
@@ -138,7 +138,7 @@ static void review_capture(Service *service)
 void service_save(const Service *service, Session *session)
 {
     g_autoptr(GError) error = NULL;
-    if (!saved_write(service->facilities.store, session, &error))
+    if (!session_state_write(service->context.store, session, &error))
         g_warning("a restart would miss the change to session %s: %s", session->name,
                   error->message);
 }
@@ -163,8 +163,8 @@ void service_undo_attach(Service *service, Session *session)
     service_detach(service, session);
     if (!session->began_history)
         return;
-    saved_remove(service->facilities.store, session->name);
-    store_discard(service->facilities.store, session->name);
+    session_state_remove(service->context.store, session->name);
+    store_discard(service->context.store, session->name);
     forget(service, session);
 }
 
@@ -182,7 +182,7 @@ void service_end_finished(Service *service)
 
 Reading service_read_meter(Service *service)
 {
-    Capture *capture = service->facilities.capture;
+    Capture *capture = service->context.capture;
     WorkerUsage worker = capture ? capture_status(capture).worker : (WorkerUsage){0};
     const Counters *counters = &service->totals.records;
     return (Reading){
@@ -192,7 +192,7 @@ Reading service_read_meter(Service *service)
         .wakeups = counters->wakeups,
         .samples = counters->samples,
         .work = counters_work(counters),
-        .bytes = store_bytes_written(service->facilities.store),
+        .bytes = store_bytes_written(service->context.store),
         .cpu_ns =
             clock_ns(CLOCK_PROCESS_CPUTIME_ID) + service->totals.worker.cpu_ns + worker.cpu_ns,
         .hook_ns = counters->hook_ns,
@@ -203,7 +203,7 @@ static void review_sessions(Service *service)
 {
     Reading growth = meter_add(&service->meter, service_read_meter(service));
     Review review = {growth.time_ns, growth.cpu_ns + growth.hook_ns, growth.work,
-                     service->facilities.forbids_probes};
+                     service->context.forbids_probes};
     for (guint i = 0; review.elapsed_ns && i < service->sessions->len; i++) {
         Session *session = service->sessions->pdata[i];
         if (!session_is_live(session))
@@ -212,7 +212,8 @@ static void review_sessions(Service *service)
         if (session->is_unsaved ||
             (!session_is_rule(session) &&
              session->saved_changes != session->subscription.process_changes))
-            saved_write(service->facilities.store, session, NULL); /* tried again at each review */
+            session_state_write(service->context.store, session,
+                                NULL); /* tried again at each review */
     }
 }
 
@@ -231,23 +232,22 @@ static void on_tick(void *context)
 bool service_prepare(Service *service, GError **error)
 {
     review_capture(service);
-    if (!service->facilities.capture) {
+    if (!service->context.capture) {
         ProgramOptions options = program_options(service);
-        service->facilities.capture =
-            capture_start(&options, service->config->daemon.container_logs, &service->totals,
-                          on_tick, service, error);
+        service->context.capture = capture_start(&options, service->config->daemon.container_logs,
+                                                 &service->totals, on_tick, service, error);
         service->tick_count = 0;
     }
     /* Its ticks do the tidying, which saves an idle daemon a third of its wakeups. */
-    if (service->facilities.capture)
+    if (service->context.capture)
         g_clear_handle_id(&service->tidy_source, g_source_remove);
-    return service->facilities.capture != NULL;
+    return service->context.capture != NULL;
 }
 
 void service_catch_up(Service *service, CaptureCallback callback, void *context)
 {
-    if (service->facilities.capture)
-        capture_catch_up(service->facilities.capture, callback, context);
+    if (service->context.capture)
+        capture_catch_up(service->context.capture, callback, context);
     else
         callback(context);
 }

@@ -9,7 +9,7 @@ typedef struct Service {
     Config *config;
     char *config_error; /* why the last reload failed */
     bool cross_check;
-    Facilities facilities;
+    SessionContext context;
     GPtrArray *sessions;           /* live or ended, one to a name */
     GHashTable *attach_allowances; /* by uid */
     CaptureTotals totals;

@@ -86,9 +86,9 @@ static void note(Session *session, TraceEventType type, uint8_t detail)
     deliver(session, &(TraceEvent){.type = type, .time_ns = now_ns(session), .detail = detail});
 }
 
-static bool subscribe(Session *session, const Facilities *facilities, bool paused, GError **error)
+static bool subscribe(Session *session, const SessionContext *context, bool paused, GError **error)
 {
-    Capture *capture = facilities->capture;
+    Capture *capture = context->capture;
     session->subscription = (Subscription){
         .deliver = deliver,
         .context = session,
@@ -96,7 +96,7 @@ static bool subscribe(Session *session, const Facilities *facilities, bool pause
         .owner = session->owner,
         .paused = paused,
         .has_all_samples = has_all_samples(session),
-        .sheds_probes = facilities->forbids_probes,
+        .sheds_probes = context->forbids_probes,
     };
     if (!capture_subscribe(capture, &session->subscription, error))
         return false;
@@ -105,7 +105,7 @@ static bool subscribe(Session *session, const Facilities *facilities, bool pause
     return true;
 }
 
-static bool open_recording(Session *session, const Facilities *facilities, uint64_t start_ns,
+static bool open_recording(Session *session, const SessionContext *context, uint64_t start_ns,
                            bool is_unattended, GError **error)
 {
     const SessionOptions *options = &session->options;
@@ -113,12 +113,12 @@ static bool open_recording(Session *session, const Facilities *facilities, uint6
         .start_ns = start_ns,
         .memory_bytes = options->in_memory_bytes,
         .is_unattended = is_unattended,
-        .idle_rules = facilities->idle_rules,
+        .idle_rules = context->idle_rules,
         .observer = observe,
         .context = session,
     };
     session->recording =
-        recording_open(facilities->store, session->name, &recording, &session->counts, error);
+        recording_open(context->store, session->name, &recording, &session->counts, error);
     if (!session->recording)
         return false;
     if (options->duration_ns)
@@ -133,17 +133,17 @@ static bool open_recording(Session *session, const Facilities *facilities, uint6
         .debounce_ns = options->debounce_ns,
     };
     if (options->triggers)
-        session->triggers = triggers_new(&triggers, facilities->idle_rules, facilities->snapshots);
+        session->triggers = triggers_new(&triggers, context->idle_rules, context->snapshots);
     session->has_run = true;
     return true;
 }
 
-bool session_start(Session *session, const Facilities *facilities, GError **error)
+bool session_start(Session *session, const SessionContext *context, GError **error)
 {
-    if (!subscribe(session, facilities, false, error))
+    if (!subscribe(session, context, false, error))
         return false;
     session->start_ns = monotonic_ns();
-    session->began_history = !store_find(facilities->store, session->name);
+    session->began_history = !store_find(context->store, session->name);
     session->start_wall_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     for (guint i = 0; i < session->pids->len; i++) {
         ProcessId process = {.pid = g_array_index(session->pids, pid_t, i)};
@@ -151,13 +151,13 @@ bool session_start(Session *session, const Facilities *facilities, GError **erro
             return false;
     }
     capture_find_processes(session->capture, &session->subscription);
-    return open_recording(session, facilities, session->start_ns, session->from_config, error);
+    return open_recording(session, context, session->start_ns, session->from_config, error);
 }
 
-bool session_resume(Session *session, const Facilities *facilities, const GArray *processes,
+bool session_resume(Session *session, const SessionContext *context, const GArray *processes,
                     bool paused, GError **error)
 {
-    if (!subscribe(session, facilities, paused, error))
+    if (!subscribe(session, context, paused, error))
         return false;
     uint64_t start_ns = capture_time_ns(session->capture);
     for (guint i = 0; i < processes->len; i++)
@@ -166,7 +166,7 @@ bool session_resume(Session *session, const Facilities *facilities, const GArray
     capture_find_processes(session->capture, &session->subscription);
     if (session_is_over(session))
         return fail(error, ERROR_NOT_FOUND, "its processes have gone, or its time is up");
-    if (!open_recording(session, facilities, start_ns, true, error))
+    if (!open_recording(session, context, start_ns, true, error))
         return false;
     capture_announce_threads(session->capture, &session->subscription);
     note(session, EVENT_GAP, paused ? GAP_PAUSED : GAP_DAEMON_STOPPED);

@@ -8,13 +8,13 @@
 #include "daemon/triggers/triggers.h"
 
 /* What a session records with. */
-typedef struct Facilities {
+typedef struct SessionContext {
     Capture *capture; /* NULL while no session is live */
     Store *store;
     Snapshots *snapshots;
     WaitClassifier *idle_rules;
     bool forbids_probes;
-} Facilities;
+} SessionContext;
 
 typedef struct Session {
     /* What was asked for, which outlasts the daemon. */
@@ -58,10 +58,10 @@ typedef struct Session {
 Session *session_new(const char *name, SessionOptions *options, GArray *pids, User owner);
 void session_free(Session *session);
 
-bool session_start(Session *session, const Facilities *facilities, GError **error);
+bool session_start(Session *session, const SessionContext *context, GError **error);
 
 /* Takes up a session of an earlier daemon, on those of its ProcessIds that are still there. */
-bool session_resume(Session *session, const Facilities *facilities, const GArray *processes,
+bool session_resume(Session *session, const SessionContext *context, const GArray *processes,
                     bool paused, GError **error);
 
 /* These act at the time that capture has reached. */

@@ -24,13 +24,13 @@ static uint64_t occupied_bytes(const History *history, Tier tier, uint64_t size)
 {
     uint64_t block_bytes = history->volume->block_bytes;
     if (tier == TIER_MEMORY)
-        return size ? size + MEMORY_PIECE_OVERHEAD_BYTES : 0;
+        return size ? size + MEMORY_SEGMENT_OVERHEAD_BYTES : 0;
     return (size + block_bytes - 1) / block_bytes * block_bytes;
 }
 
-uint64_t history_growth_bytes(const History *history, const Piece *piece, size_t size)
+uint64_t history_growth_bytes(const History *history, const SegmentFile *file, size_t size)
 {
-    uint64_t old_size = piece ? piece->size : 0;
+    uint64_t old_size = file ? file->size : 0;
     return occupied_bytes(history, TIER_DETAIL, old_size + size) -
            occupied_bytes(history, TIER_DETAIL, old_size) +
            (old_size ? 0 : DIRECTORY_GROWTH_BLOCKS * history->volume->block_bytes);
@@ -43,36 +43,36 @@ static void count_disk(History *history, uint64_t growth_bytes)
     history->volume->bytes += growth_bytes;
 }
 
-void history_resize(History *history, Tier tier, Piece *piece, uint64_t size)
+void history_resize(History *history, Tier tier, SegmentFile *file, uint64_t size)
 {
     uint64_t growth_bytes =
-        occupied_bytes(history, tier, size) - occupied_bytes(history, tier, piece->size);
-    piece->size = size;
+        occupied_bytes(history, tier, size) - occupied_bytes(history, tier, file->size);
+    file->size = size;
     history->tier_bytes[tier] += growth_bytes;
     history->volume->tier_bytes[tier] += growth_bytes;
     if (tier != TIER_MEMORY)
         count_disk(history, growth_bytes);
 }
 
-static Piece *add_piece(History *history, Tier tier, Piece description)
+static SegmentFile *add_file(History *history, Tier tier, SegmentFile description)
 {
-    Piece *piece = g_memdup2(&description, sizeof(description));
-    piece->size = 0;
-    history_resize(history, tier, piece, description.size);
-    g_queue_push_tail(&history->pieces[tier], piece);
-    history->volume->tier_pieces[tier]++;
-    history->last_number = MAX(history->last_number, piece->number);
-    return piece;
+    SegmentFile *file = g_memdup2(&description, sizeof(description));
+    file->size = 0;
+    history_resize(history, tier, file, description.size);
+    g_queue_push_tail(&history->files[tier], file);
+    history->volume->tier_files[tier]++;
+    history->last_number = MAX(history->last_number, file->number);
+    return file;
 }
 
-static void forget_piece(History *history, Tier tier, GList *link)
+static void forget_file(History *history, Tier tier, GList *link)
 {
-    Piece *piece = link->data;
-    history_resize(history, tier, piece, 0);
-    history->volume->tier_pieces[tier]--;
-    g_queue_delete_link(&history->pieces[tier], link);
-    g_bytes_unref(piece->bytes);
-    g_free(piece);
+    SegmentFile *file = link->data;
+    history_resize(history, tier, file, 0);
+    history->volume->tier_files[tier]--;
+    g_queue_delete_link(&history->files[tier], link);
+    g_bytes_unref(file->bytes);
+    g_free(file);
 }
 
 static bool has_files(const History *history)
@@ -108,7 +108,7 @@ static void end_change(History *history)
 
 static gint by_number(gconstpointer a, gconstpointer b, G_GNUC_UNUSED gpointer context)
 {
-    uint64_t first = ((const Piece *)a)->number, second = ((const Piece *)b)->number;
+    uint64_t first = ((const SegmentFile *)a)->number, second = ((const SegmentFile *)b)->number;
     return (first > second) - (first < second);
 }
 
@@ -129,7 +129,7 @@ static void take_in_file(History *history, const char *name)
     int64_t end_ns = status.st_mtim.tv_sec * (int64_t)NS_PER_S + status.st_mtim.tv_nsec -
                      history->volume->wall_offset_ns;
     end_ns = MIN(end_ns, (int64_t)monotonic_ns());
-    add_piece(history, tier, (Piece){number, status.st_size, end_ns, end_ns});
+    add_file(history, tier, (SegmentFile){number, status.st_size, end_ns, end_ns});
 }
 
 History *history_new(Volume *volume, const char *directory)
@@ -144,8 +144,8 @@ History *history_new(Volume *volume, const char *directory)
     g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
     for (const char *name; entries && (name = g_dir_read_name(entries));)
         take_in_file(history, name);
-    g_queue_sort(&history->pieces[TIER_DETAIL], by_number, NULL);
-    g_queue_sort(&history->pieces[TIER_DIGEST], by_number, NULL);
+    g_queue_sort(&history->files[TIER_DETAIL], by_number, NULL);
+    g_queue_sort(&history->files[TIER_DIGEST], by_number, NULL);
     end_change(history);
     return history;
 }
@@ -156,8 +156,8 @@ void history_free(History *history)
         return;
     history_close_segment(history);
     for (Tier tier = 0; tier < TIER_COUNT; tier++) {
-        while (history->pieces[tier].head)
-            forget_piece(history, tier, history->pieces[tier].head);
+        while (history->files[tier].head)
+            forget_file(history, tier, history->files[tier].head);
     }
     count_disk(history, -history->directory_bytes);
     g_free(history->name);
@@ -167,47 +167,47 @@ void history_free(History *history)
 
 bool history_is_empty(const History *history)
 {
-    return !history->pieces[TIER_DETAIL].head && !history->pieces[TIER_DIGEST].head &&
-           !history->pieces[TIER_MEMORY].head;
+    return !history->files[TIER_DETAIL].head && !history->files[TIER_DIGEST].head &&
+           !history->files[TIER_MEMORY].head;
 }
 
-Piece *history_oldest(History *history, Tier tier)
+SegmentFile *history_oldest(History *history, Tier tier)
 {
-    Piece *piece = g_queue_peek_head(&history->pieces[tier]);
-    return piece == history->open ? NULL : piece;
+    SegmentFile *file = g_queue_peek_head(&history->files[tier]);
+    return file == history->open ? NULL : file;
 }
 
 /* Only the wall clock relates an earlier boot to this one, which began at 0. */
-const Piece *history_date(const History *history, Tier tier, Piece *piece)
+const SegmentFile *history_date(const History *history, Tier tier, SegmentFile *file)
 {
-    if (piece->is_dated)
-        return piece;
-    piece->is_dated = true;
-    g_autofree char *path = history_path(history, tier, piece->number);
+    if (file->is_dated)
+        return file;
+    file->is_dated = true;
+    g_autofree char *path = history_path(history, tier, file->number);
     g_autoptr(TraceReader) reader = trace_reader_open(path, NULL);
     if (!reader)
-        return piece;
-    piece->end_ns = (int64_t)reader->end_ns;
+        return file;
+    file->end_ns = (int64_t)reader->end_ns;
     if (!g_str_equal(trace_reader_segment(reader, 0)->origin.boot_id, history->volume->boot_id)) {
         __int128 wall_ns = reader_clock_wall_ns(&reader->clock, reader->end_ns);
-        piece->end_ns = CLAMP(wall_ns - history->volume->wall_offset_ns, INT64_MIN / 4, 0);
+        file->end_ns = CLAMP(wall_ns - history->volume->wall_offset_ns, INT64_MIN / 4, 0);
     }
-    piece->start_ns = piece->end_ns - (int64_t)(reader->end_ns - reader->start_ns);
-    return piece;
+    file->start_ns = file->end_ns - (int64_t)(reader->end_ns - reader->start_ns);
+    return file;
 }
 
-void history_drop(History *history, Tier tier, Piece *piece)
+void history_drop(History *history, Tier tier, SegmentFile *file)
 {
-    GQueue *pieces = &history->pieces[tier];
-    GList *link = pieces->tail->data == piece ? pieces->tail : g_queue_find(pieces, piece);
+    GQueue *files = &history->files[tier];
+    GList *link = files->tail->data == file ? files->tail : g_queue_find(files, file);
     if (tier == TIER_MEMORY) {
-        forget_piece(history, tier, link);
+        forget_file(history, tier, link);
         return;
     }
-    g_autofree char *path = history_path(history, tier, piece->number);
+    g_autofree char *path = history_path(history, tier, file->number);
     begin_change(history);
     unlink(path);
-    forget_piece(history, tier, link);
+    forget_file(history, tier, link);
     end_change(history);
 }
 
@@ -246,8 +246,8 @@ static bool write_at(const History *history, int fd, uint64_t offset, const char
 
 void history_open_segment(History *history, uint64_t start_ns)
 {
-    Piece piece = {history->last_number + 1, 0, (int64_t)start_ns, (int64_t)start_ns, true};
-    history->open = add_piece(history, history_open_tier(history), piece);
+    SegmentFile file = {history->last_number + 1, 0, (int64_t)start_ns, (int64_t)start_ns, true};
+    history->open = add_file(history, history_open_tier(history), file);
     history->open_is_lost = false;
     if (history->ring_bytes)
         history->buffer = g_byte_array_new();
@@ -255,15 +255,15 @@ void history_open_segment(History *history, uint64_t start_ns)
 
 static bool append_to_file(History *history, const void *bytes, size_t size, GError **error)
 {
-    const Piece *piece = history->open;
+    const SegmentFile *file = history->open;
     if (history->fd < 0 &&
-        (history->fd = create_file(history, TIER_DETAIL, piece->number, error)) < 0)
+        (history->fd = create_file(history, TIER_DETAIL, file->number, error)) < 0)
         return false;
     struct stat status;
     if (fstat(history->fd, &status) == 0 &&
-        (!status.st_nlink || (uint64_t)status.st_size < piece->size))
+        (!status.st_nlink || (uint64_t)status.st_size < file->size))
         history->open_is_lost = true;
-    return history->open_is_lost || write_at(history, history->fd, piece->size, bytes, size, error);
+    return history->open_is_lost || write_at(history, history->fd, file->size, bytes, size, error);
 }
 
 bool history_append(History *history, const void *bytes, size_t size, GError **error)
@@ -278,37 +278,38 @@ bool history_append(History *history, const void *bytes, size_t size, GError **e
 
 void history_close_segment(History *history)
 {
-    Piece *piece = g_steal_pointer(&history->open);
-    if (!piece)
+    SegmentFile *file = g_steal_pointer(&history->open);
+    if (!file)
         return;
     fd_close(&history->fd);
     if (history->buffer) {
         uint8_t *bytes = g_byte_array_free(g_steal_pointer(&history->buffer), false);
-        piece->bytes = g_bytes_new_take(g_realloc(bytes, piece->size), piece->size);
+        file->bytes = g_bytes_new_take(g_realloc(bytes, file->size), file->size);
     }
-    if (!piece->size || history->open_is_lost)
-        history_drop(history, history_open_tier(history), piece);
+    if (!file->size || history->open_is_lost)
+        history_drop(history, history_open_tier(history), file);
 }
 
-bool history_add_digest(History *history, const Piece *digest, const void *bytes, GError **error)
+bool history_add_digest(History *history, const SegmentFile *digest, const void *bytes,
+                        GError **error)
 {
     AUTO_FD int fd = create_file(history, TIER_DIGEST, digest->number, error);
     if (fd < 0)
         return false;
-    Piece *piece = add_piece(history, TIER_DIGEST, *digest);
+    SegmentFile *file = add_file(history, TIER_DIGEST, *digest);
     if (write_at(history, fd, 0, bytes, digest->size, error))
         return true;
-    history_drop(history, TIER_DIGEST, piece);
+    history_drop(history, TIER_DIGEST, file);
     return false;
 }
 
-bool history_still_has(const History *history, Tier tier, const Piece *piece)
+bool history_still_has(const History *history, Tier tier, const SegmentFile *file)
 {
     if (tier == TIER_MEMORY)
         return true;
-    g_autofree char *path = history_path(history, tier, piece->number);
+    g_autofree char *path = history_path(history, tier, file->number);
     struct stat status;
-    return lstat(path, &status) == 0 && (uint64_t)status.st_size >= piece->size;
+    return lstat(path, &status) == 0 && (uint64_t)status.st_size >= file->size;
 }
 
 void history_audit(History *history)
@@ -318,10 +319,10 @@ void history_audit(History *history)
         return;
     history->was_disturbed = false;
     for (Tier tier = 0; tier < TIER_COUNT; tier++) {
-        for (GList *link = history->pieces[tier].head, *next; link; link = next) {
+        for (GList *link = history->files[tier].head, *next; link; link = next) {
             next = link->next;
             if (link->data != history->open && !history_still_has(history, tier, link->data))
-                forget_piece(history, tier, link);
+                forget_file(history, tier, link);
         }
     }
     end_change(history);

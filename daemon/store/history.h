@@ -1,7 +1,7 @@
 /* The segments and digests of one session name, which outlive the session. */
 #pragma once
 
-#include "daemon/store/part.h"
+#include "daemon/store/trace_chunk.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 
@@ -15,7 +15,7 @@ static inline int64_t wall_offset_now_ns(void)
 #define STORE_FILE_MODE 0600
 #define STORE_DIRECTORY_MODE 0700
 
-#define MEMORY_PIECE_OVERHEAD_BYTES 192
+#define MEMORY_SEGMENT_OVERHEAD_BYTES 192
 
 typedef enum Tier {
     TIER_DETAIL,
@@ -31,24 +31,24 @@ typedef struct Volume {
     int64_t wall_offset_ns; /* as at the start; only for dating what earlier boots wrote */
     uint64_t bytes;
     uint64_t tier_bytes[TIER_COUNT];
-    uint64_t tier_pieces[TIER_COUNT];
+    uint64_t tier_files[TIER_COUNT];
 } Volume;
 
 /* A segment, or the digest that has its number. */
-typedef struct Piece {
+typedef struct SegmentFile {
     uint64_t number;
     uint64_t size;
     int64_t start_ns; /* on this boot's monotonic clock, so negative for an earlier boot */
     int64_t end_ns;
     bool is_dated; /* the times of a file that was found at the start are read when needed */
     GBytes *bytes; /* of a closed segment in memory */
-} Piece;
+} SegmentFile;
 
 typedef struct History {
     char *name;
     char *directory;
     Volume *volume;
-    GQueue pieces[TIER_COUNT]; /* oldest first */
+    GQueue files[TIER_COUNT]; /* oldest first */
     uint64_t last_number;
 
     /* Files count in whole blocks, as they take up the disk. */
@@ -61,8 +61,8 @@ typedef struct History {
     bool is_recorded;
     uint64_t ring_bytes; /* if not 0, new segments go to memory */
 
-    /* The last piece of its tier, while it is being written. */
-    Piece *open;
+    /* The last file of its tier, while it is being written. */
+    SegmentFile *open;
     int fd;
     GByteArray *buffer;
     bool open_is_lost; /* its file was deleted or cut short from outside */
@@ -80,11 +80,11 @@ static inline Tier history_open_tier(const History *history)
     return history->ring_bytes ? TIER_MEMORY : TIER_DETAIL;
 }
 
-/* The oldest piece of a tier, unless that is open. */
-Piece *history_oldest(History *history, Tier tier);
+/* The oldest file of a tier, unless that is open. */
+SegmentFile *history_oldest(History *history, Tier tier);
 
-/* Fills in the piece's times if need be. */
-const Piece *history_date(const History *history, Tier tier, Piece *piece);
+/* Fills in the file's times if need be. */
+const SegmentFile *history_date(const History *history, Tier tier, SegmentFile *file);
 
 /* Begins a segment, whose file is created by the first history_append(). */
 void history_open_segment(History *history, uint64_t start_ns);
@@ -95,18 +95,19 @@ bool history_append(History *history, const void *bytes, size_t size, GError **e
 /* A segment that is empty or lost is dropped. */
 void history_close_segment(History *history);
 
-bool history_add_digest(History *history, const Piece *digest, const void *bytes, GError **error);
+bool history_add_digest(History *history, const SegmentFile *digest, const void *bytes,
+                        GError **error);
 
-/* By how much the disk's use can grow if bytes are added to a piece, or with NULL make a new one.
+/* By how much the disk's use can grow if bytes are added to a file, or with NULL make a new one.
  */
-uint64_t history_growth_bytes(const History *history, const Piece *piece, size_t size);
+uint64_t history_growth_bytes(const History *history, const SegmentFile *file, size_t size);
 
-void history_resize(History *history, Tier tier, Piece *piece, uint64_t size);
-void history_drop(History *history, Tier tier, Piece *piece);
+void history_resize(History *history, Tier tier, SegmentFile *file, uint64_t size);
+void history_drop(History *history, Tier tier, SegmentFile *file);
 
-/* Whether a piece is still all there. Anyone may delete a file. */
-bool history_still_has(const History *history, Tier tier, const Piece *piece);
+/* Whether a file is still all there. Anyone may delete a file. */
+bool history_still_has(const History *history, Tier tier, const SegmentFile *file);
 
-/* Forgets the pieces that someone else has deleted. This costs one system call if there are none.
+/* Forgets the files that someone else has deleted. This costs one system call if there are none.
  */
 void history_audit(History *history);

@@ -7,10 +7,10 @@
 int64_t history_end_ns(const History *history);
 
 /*
- * As TracePart, the segments that reach into [since_ns, the end]. With `digests`, a segment that
+ * As TraceChunk, the segments that reach into [since_ns, the end]. With `digests`, a segment that
  * has gone is replaced by its digest.
  */
-GPtrArray *history_parts(const History *history, int64_t since_ns, bool digests);
+GPtrArray *history_chunks(const History *history, int64_t since_ns, bool digests);
 
 /* How far back from a history's end its full detail goes, and its digests and detail together. */
 typedef struct HistoryReach {

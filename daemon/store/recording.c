@@ -137,7 +137,7 @@ const char *recording_problem(const Recording *recording)
 /* Sums up the open segment. Of a segment that lasted no time, the next digest takes the counts. */
 static bool write_digest(Recording *recording, GError **error)
 {
-    const Piece *segment = recording->history->open;
+    const SegmentFile *segment = recording->history->open;
     if (!recording->digester || segment->start_ns == (int64_t)recording->time_ns)
         return true;
     g_autoptr(Digest) digest =
@@ -195,7 +195,7 @@ static bool mark_gap(Recording *recording)
     encode_gap(recording, bytes);
     if (append(recording, bytes->str, bytes->len, NULL))
         return true;
-    Piece *digest = g_queue_peek_tail(&history->pieces[TIER_DIGEST]);
+    SegmentFile *digest = g_queue_peek_tail(&history->files[TIER_DIGEST]);
     if (digest && digest->number == history->open->number)
         history_drop(history, TIER_DIGEST, digest);
     return false;

@@ -14,7 +14,7 @@ typedef struct Claim {
 } Claim;
 
 /*
- * The claim that gives up its oldest piece: the largest. Ended sessions whose amounts have the same
+ * The claim that gives up its oldest file: the largest. Ended sessions whose amounts have the same
  * power of two count as one, so that a flood of small ones is taken for the large thing that it is;
  * of those, the one that ended first gives way. NULL if there are no claims.
  */

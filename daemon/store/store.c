@@ -13,7 +13,7 @@
 #include <sys/statvfs.h>
 
 /* These bound the daemon's memory and its work each second, whatever the budget. */
-#define MAX_TIER_PIECES 100000
+#define MAX_TIER_FILES 100000
 #define MAX_HISTORIES 4096
 #define AUDITS_PER_TIDY 32
 #define MAX_ENDED_RING_BYTES (UINT64_C(64) << 20)
@@ -138,10 +138,10 @@ History *store_find(const Store *store, const char *name)
 
 typedef enum Measure {
     BY_BYTES,
-    BY_PIECES,
+    BY_FILES,
 } Measure;
 
-/* Drops one piece of a tier, if retention can find any. Live rings have limits of their own. */
+/* Drops one file of a tier, if retention can find any. Live rings have limits of their own. */
 static bool evict(Store *store, Tier tier, Measure measure)
 {
     g_autofree Claim *claims = g_new(Claim, store->histories->len + 1);
@@ -151,8 +151,7 @@ static bool evict(Store *store, Tier tier, Measure measure)
         if (!history_oldest(history, tier) || (tier == TIER_MEMORY && history->ring_bytes))
             continue;
         claims[count++] = (Claim){
-            .amount =
-                measure == BY_BYTES ? history->tier_bytes[tier] : history->pieces[tier].length,
+            .amount = measure == BY_BYTES ? history->tier_bytes[tier] : history->files[tier].length,
             .last_used_ns = history_end_ns(history),
             .has_ended = !history->is_recorded,
             .owner = history,
@@ -169,7 +168,7 @@ bool store_make_room(Store *store, uint64_t bytes, GError **error)
     const Volume *volume = &store->volume;
     uint64_t max_bytes = store->limits.max_bytes;
     for (Tier tier = 0; tier < TIER_COUNT; tier++) {
-        while (volume->tier_pieces[tier] > MAX_TIER_PIECES && evict(store, tier, BY_PIECES))
+        while (volume->tier_files[tier] > MAX_TIER_FILES && evict(store, tier, BY_FILES))
             continue;
     }
 
@@ -198,9 +197,9 @@ void store_set_limits(Store *store, const StoreLimits *limits, WaitClassifier *i
 
 static void drop_until(History *history, Tier tier, int64_t time_ns)
 {
-    for (Piece *piece; (piece = history_oldest(history, tier)) &&
-                       history_date(history, tier, piece)->end_ns < time_ns;)
-        history_drop(history, tier, piece);
+    for (SegmentFile *file; (file = history_oldest(history, tier)) &&
+                            history_date(history, tier, file)->end_ns < time_ns;)
+        history_drop(history, tier, file);
 }
 
 static uint64_t held_bytes(const History *history)
@@ -316,9 +315,9 @@ uint64_t store_segment_bytes(const Store *store, const History *history)
 
 static bool make_room_in_ring(History *history, size_t size, GError **error)
 {
-    while (history->tier_bytes[TIER_MEMORY] + size + MEMORY_PIECE_OVERHEAD_BYTES >
+    while (history->tier_bytes[TIER_MEMORY] + size + MEMORY_SEGMENT_OVERHEAD_BYTES >
            history->ring_bytes) {
-        Piece *oldest = history_oldest(history, TIER_MEMORY);
+        SegmentFile *oldest = history_oldest(history, TIER_MEMORY);
         if (!oldest || size > history->ring_bytes / 2)
             return fail(error, ERROR_LIMIT,
                         "a memory ring of %s is too small for this session; raise --in-memory",
@@ -347,11 +346,11 @@ bool store_add_digest(Store *store, History *history, uint64_t number, const Dig
     if (!trace_write_digest(digest, origin, digest->start_ns, wall_offset_ns, trace_sink_string,
                             bytes, error))
         return false;
-    Piece piece = {number, bytes->len, (int64_t)digest->start_ns, (int64_t)digest->end_ns,
-                   .is_dated = g_str_equal(origin->boot_id, store->volume.boot_id)};
-    if (!store_make_room(store, history_growth_bytes(history, NULL, piece.size), error) ||
-        !history_add_digest(history, &piece, bytes->str, error))
+    SegmentFile file = {number, bytes->len, (int64_t)digest->start_ns, (int64_t)digest->end_ns,
+                        .is_dated = g_str_equal(origin->boot_id, store->volume.boot_id)};
+    if (!store_make_room(store, history_growth_bytes(history, NULL, file.size), error) ||
+        !history_add_digest(history, &file, bytes->str, error))
         return false;
-    store->bytes_written += piece.size;
+    store->bytes_written += file.size;
     return true;
 }

@@ -1,6 +1,6 @@
 #include "daemon/triggers/snapshots.h"
 
-#include "daemon/triggers/excerpt.h"
+#include "daemon/triggers/block_range.h"
 #include "lib/base/fd.h"
 
 #include <fcntl.h>
@@ -10,16 +10,16 @@
 
 struct Snapshots {
     Store *store;
-    Catalogue *catalogue;
+    SnapshotDir *dir;
     uint64_t max_bytes;
-    GQueue saving; /* Drafts, which are written one at a time */
+    GQueue saving; /* PendingSnapshots, which are written one at a time */
     guint saving_source;
 };
 
-struct Draft {
+struct PendingSnapshot {
     Snapshots *snapshots;
-    Firing firing;
-    Excerpt *excerpt;
+    TriggerHit hit;
+    BlockRange *range;
     int64_t gathered_ns; /* it has the segments that end before this */
 
     /* Set once it is being written. */
@@ -31,11 +31,11 @@ struct Draft {
 Snapshots *snapshots_open(Store *store, uint64_t max_bytes, GError **error)
 {
     g_autofree char *directory = g_build_filename(store_directory(store), "snapshots", NULL);
-    Catalogue *catalogue = catalogue_open(directory, error);
-    if (!catalogue)
+    SnapshotDir *dir = snapshot_dir_open(directory, error);
+    if (!dir)
         return NULL;
     Snapshots *snapshots = g_new(Snapshots, 1);
-    *snapshots = (Snapshots){.store = store, .catalogue = catalogue};
+    *snapshots = (Snapshots){.store = store, .dir = dir};
     snapshots_set_budget(snapshots, max_bytes);
     return snapshots;
 }
@@ -43,22 +43,22 @@ Snapshots *snapshots_open(Store *store, uint64_t max_bytes, GError **error)
 void snapshots_set_budget(Snapshots *snapshots, uint64_t max_bytes)
 {
     snapshots->max_bytes = max_bytes;
-    catalogue_make_room(snapshots->catalogue, max_bytes, NULL, 0);
+    snapshot_dir_make_room(snapshots->dir, max_bytes, NULL, 0);
 }
 
 uint64_t snapshots_bytes(const Snapshots *snapshots)
 {
-    return catalogue_bytes(snapshots->catalogue);
+    return snapshot_dir_bytes(snapshots->dir);
 }
 
 json_t *snapshots_describe(const Snapshots *snapshots, uid_t reader)
 {
-    return catalogue_describe(snapshots->catalogue, reader);
+    return snapshot_dir_describe(snapshots->dir, reader);
 }
 
-GPtrArray *snapshots_parts(const Snapshots *snapshots, const char *name, uid_t reader)
+GPtrArray *snapshots_chunks(const Snapshots *snapshots, const char *name, uid_t reader)
 {
-    return catalogue_parts(snapshots->catalogue, name, reader);
+    return snapshot_dir_chunks(snapshots->dir, name, reader);
 }
 
 bool snapshots_are_backed_up(const Snapshots *snapshots)
@@ -66,88 +66,90 @@ bool snapshots_are_backed_up(const Snapshots *snapshots)
     return snapshots->saving.length >= MAX_WAITING;
 }
 
-Draft *draft_new(Snapshots *snapshots, Firing firing, uint64_t since_ns, uint64_t until_ns)
+PendingSnapshot *pending_snapshot_new(Snapshots *snapshots, TriggerHit hit, uint64_t since_ns,
+                                      uint64_t until_ns)
 {
-    Draft draft = {snapshots, firing, excerpt_new(since_ns, until_ns), (int64_t)since_ns, .fd = -1};
-    return g_memdup2(&draft, sizeof draft);
+    PendingSnapshot pending = {snapshots, hit, block_range_new(since_ns, until_ns),
+                               (int64_t)since_ns, .fd = -1};
+    return g_memdup2(&pending, sizeof pending);
 }
 
-static void draft_free(Draft *draft)
+static void pending_snapshot_free(PendingSnapshot *pending)
 {
-    firing_clear(&draft->firing);
-    excerpt_free(draft->excerpt);
-    fd_close(&draft->fd);
-    g_free(draft->path);
-    g_free(draft->unfinished_path);
-    g_free(draft);
+    trigger_hit_clear(&pending->hit);
+    block_range_free(pending->range);
+    fd_close(&pending->fd);
+    g_free(pending->path);
+    g_free(pending->unfinished_path);
+    g_free(pending);
 }
 
-void draft_gather(Draft *draft)
+void pending_snapshot_gather(PendingSnapshot *pending)
 {
-    const History *history = store_find(draft->snapshots->store, draft->firing.session);
+    const History *history = store_find(pending->snapshots->store, pending->hit.session);
     if (!history)
         return;
-    g_autoptr(GPtrArray) parts = history_parts(history, draft->gathered_ns, false);
-    excerpt_extend(draft->excerpt, parts, draft->snapshots->max_bytes);
-    draft->gathered_ns = MAX(draft->gathered_ns, history_end_ns(history));
+    g_autoptr(GPtrArray) chunks = history_chunks(history, pending->gathered_ns, false);
+    block_range_extend(pending->range, chunks, pending->snapshots->max_bytes);
+    pending->gathered_ns = MAX(pending->gathered_ns, history_end_ns(history));
 }
 
-static bool begin_file(Draft *draft, GError **error)
+static bool begin_file(PendingSnapshot *pending, GError **error)
 {
-    Snapshots *snapshots = draft->snapshots;
-    if (!excerpt_settle(draft->excerpt, snapshots->max_bytes, error))
+    Snapshots *snapshots = pending->snapshots;
+    if (!block_range_settle(pending->range, snapshots->max_bytes, error))
         return false;
-    draft->path = catalogue_choose_path(snapshots->catalogue, &draft->firing);
-    catalogue_make_room(snapshots->catalogue, snapshots->max_bytes, &draft->firing,
-                        excerpt_bytes(draft->excerpt));
-    draft->unfinished_path = g_strconcat(draft->path, UNFINISHED_SUFFIX, NULL);
-    draft->fd = open(draft->unfinished_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return draft->fd >= 0 || fail_errno(error, "cannot create %s", draft->path);
+    pending->path = snapshot_dir_choose_path(snapshots->dir, &pending->hit);
+    snapshot_dir_make_room(snapshots->dir, snapshots->max_bytes, &pending->hit,
+                           block_range_bytes(pending->range));
+    pending->unfinished_path = g_strconcat(pending->path, UNFINISHED_SUFFIX, NULL);
+    pending->fd = open(pending->unfinished_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return pending->fd >= 0 || fail_errno(error, "cannot create %s", pending->path);
 }
 
 /* Returns false once there is no more to do: when the file is in place, or after an error. */
-static bool write_some(Draft *draft, GError **error)
+static bool write_some(PendingSnapshot *pending, GError **error)
 {
-    if (draft->fd < 0)
-        return begin_file(draft, error);
+    if (pending->fd < 0)
+        return begin_file(pending, error);
 
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    if (!excerpt_read(draft->excerpt, bytes, STEP_BYTES, error))
+    if (!block_range_read(pending->range, bytes, STEP_BYTES, error))
         return false;
     for (size_t done = 0; done < bytes->len;) {
-        ssize_t count = write(draft->fd, bytes->data + done, bytes->len - done);
+        ssize_t count = write(pending->fd, bytes->data + done, bytes->len - done);
         if (count < 0)
-            return fail_errno(error, "cannot write %s", draft->path);
+            return fail_errno(error, "cannot write %s", pending->path);
         done += count;
     }
     if (!bytes->len)
-        catalogue_add(draft->snapshots->catalogue, draft->path, &draft->firing, error);
+        snapshot_dir_add(pending->snapshots->dir, pending->path, &pending->hit, error);
     return bytes->len > 0;
 }
 
-static void conclude(const Draft *draft, const GError *error)
+static void conclude(const PendingSnapshot *pending, const GError *error)
 {
-    const Firing *firing = &draft->firing;
+    const TriggerHit *hit = &pending->hit;
     if (!error) {
-        g_message("session %s fired %s: %s; saved %s%s", firing->session, firing->rule,
-                  firing->reason, draft->path,
-                  excerpt_is_cut(draft->excerpt) ? ", cut to fit max-snapshot-disk" : "");
+        g_message("session %s fired %s: %s; saved %s%s", hit->session, hit->rule, hit->reason,
+                  pending->path,
+                  block_range_is_cut(pending->range) ? ", cut to fit max-snapshot-disk" : "");
         return;
     }
-    if (draft->fd >= 0)
-        unlink(draft->unfinished_path);
-    g_warning("session %s fired %s: %s; its snapshot is lost: %s", firing->session, firing->rule,
-              firing->reason, error->message);
+    if (pending->fd >= 0)
+        unlink(pending->unfinished_path);
+    g_warning("session %s fired %s: %s; its snapshot is lost: %s", hit->session, hit->rule,
+              hit->reason, error->message);
 }
 
 static gboolean save_step(gpointer context)
 {
     Snapshots *snapshots = context;
     g_autoptr(GError) error = NULL;
-    Draft *draft = g_queue_peek_head(&snapshots->saving);
-    if (!write_some(draft, &error)) {
-        conclude(draft, error);
-        draft_free(g_queue_pop_head(&snapshots->saving));
+    PendingSnapshot *pending = g_queue_peek_head(&snapshots->saving);
+    if (!write_some(pending, &error)) {
+        conclude(pending, error);
+        pending_snapshot_free(g_queue_pop_head(&snapshots->saving));
     }
     if (snapshots->saving.length)
         return G_SOURCE_CONTINUE;
@@ -155,11 +157,11 @@ static gboolean save_step(gpointer context)
     return G_SOURCE_REMOVE;
 }
 
-void draft_save(Draft *draft)
+void pending_snapshot_save(PendingSnapshot *pending)
 {
-    Snapshots *snapshots = draft->snapshots;
-    draft_gather(draft);
-    g_queue_push_tail(&snapshots->saving, draft);
+    Snapshots *snapshots = pending->snapshots;
+    pending_snapshot_gather(pending);
+    g_queue_push_tail(&snapshots->saving, pending);
     /* At this priority it takes turns with the rings. At a lower one, a busy host would starve it.
      */
     if (!snapshots->saving_source)
@@ -173,6 +175,6 @@ void snapshots_free(Snapshots *snapshots)
     g_clear_handle_id(&snapshots->saving_source, g_source_remove);
     while (snapshots->saving.length)
         save_step(snapshots);
-    catalogue_free(snapshots->catalogue);
+    snapshot_dir_free(snapshots->dir);
     g_free(snapshots);
 }

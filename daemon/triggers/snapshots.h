@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/store.h"
-#include "daemon/triggers/catalogue.h"
+#include "daemon/triggers/snapshot_dir.h"
 
 typedef struct Snapshots Snapshots;
 
@@ -17,20 +17,22 @@ uint64_t snapshots_bytes(const Snapshots *snapshots);
 /* The objects of docs/protocol.md, oldest first: all for root, and otherwise the reader's own. */
 json_t *snapshots_describe(const Snapshots *snapshots, uid_t reader);
 
-/* A snapshot as TracePart, or NULL if the reader has none of that name. */
-GPtrArray *snapshots_parts(const Snapshots *snapshots, const char *name, uid_t reader);
+/* A snapshot as TraceChunk, or NULL if the reader has none of that name. */
+GPtrArray *snapshots_chunks(const Snapshots *snapshots, const char *name, uid_t reader);
 
 /* Whether so many are waiting to be written that no rule should fire. */
 bool snapshots_are_backed_up(const Snapshots *snapshots);
 
-/* A snapshot from its firing until it is saved. */
-typedef struct Draft Draft;
+/* A snapshot from its trigger hit until it is saved. */
+typedef struct PendingSnapshot PendingSnapshot;
 
-/* Takes the firing's strings. */
-Draft *draft_new(Snapshots *snapshots, Firing firing, uint64_t since_ns, uint64_t until_ns);
+/* Takes the hit's strings. */
+PendingSnapshot *pending_snapshot_new(Snapshots *snapshots, TriggerHit hit, uint64_t since_ns,
+                                      uint64_t until_ns);
 
 /* Gets hold of what the session has written, which is then safe from retention. */
-void draft_gather(Draft *draft);
+void pending_snapshot_gather(PendingSnapshot *pending);
 
-/* Gathers for the last time, saves in the background, logs the outcome and frees the draft. */
-void draft_save(Draft *draft);
+/* Gathers for the last time, saves in the background, logs the outcome and frees the pending
+ * snapshot. */
+void pending_snapshot_save(PendingSnapshot *pending);

@@ -9,8 +9,8 @@ typedef struct Watch {
     TriggerRule rule;
     char *text;
     uint64_t quiet_until_ns;
-    Draft *draft; /* while it looks forward */
-    uint64_t draft_until_ns;
+    PendingSnapshot *pending; /* while it looks forward */
+    uint64_t pending_until_ns;
     GHashTable *counted; /* by thread: the entered_ns of a wait that was counted before it ended */
 } Watch;
 
@@ -57,7 +57,7 @@ void triggers_free(Triggers *triggers)
         return;
     for (size_t i = 0; i < triggers->watch_count; i++) {
         Watch *watch = &triggers->watches[i];
-        g_clear_pointer(&watch->draft, draft_save);
+        g_clear_pointer(&watch->pending, pending_snapshot_save);
         g_hash_table_unref(watch->counted);
         g_free(watch->text);
     }
@@ -73,7 +73,7 @@ TriggerCounts triggers_counts(const Triggers *triggers)
 /* Counts an occasion to fire, and says whether to take it. */
 static bool admit(Triggers *triggers, Watch *watch, uint64_t time_ns)
 {
-    if (watch->draft || time_ns < watch->quiet_until_ns ||
+    if (watch->pending || time_ns < watch->quiet_until_ns ||
         snapshots_are_backed_up(triggers->snapshots)) {
         triggers->counts.debounced++;
         return false;
@@ -88,7 +88,7 @@ static void fire(Triggers *triggers, Watch *watch, const TraceThread *thread, ui
                  uint64_t time_ns, char *reason)
 {
     const TriggerOptions *options = &triggers->options;
-    Firing firing = {
+    TriggerHit hit = {
         .session = g_strdup(triggers->session),
         .owner = options->owner,
         .rule = g_strdup(watch->text),
@@ -98,11 +98,11 @@ static void fire(Triggers *triggers, Watch *watch, const TraceThread *thread, ui
         .wall_ns = (int64_t)(clock_ns(CLOCK_REALTIME) - monotonic_ns() + start_ns),
         .duration_ns = time_ns - start_ns,
     };
-    firing.reason = reason;
-    watch->draft_until_ns = time_ns + options->look_forward_ns;
-    watch->draft =
-        draft_new(triggers->snapshots, firing, start_ns - MIN(start_ns, options->look_back_ns),
-                  watch->draft_until_ns);
+    hit.reason = reason;
+    watch->pending_until_ns = time_ns + options->look_forward_ns;
+    watch->pending = pending_snapshot_new(triggers->snapshots, hit,
+                                          start_ns - MIN(start_ns, options->look_back_ns),
+                                          watch->pending_until_ns);
 }
 
 static bool event_breaks_rule(TriggerRule rule, const TraceEvent *event)
@@ -154,12 +154,12 @@ void triggers_on_interval(Triggers *triggers, const Interval *interval)
         consider(triggers, &triggers->watches[i], interval, triggers->watches[i].counted);
 }
 
-static void follow_draft(Watch *watch, uint64_t time_ns)
+static void follow_pending(Watch *watch, uint64_t time_ns)
 {
-    if (watch->draft && time_ns >= watch->draft_until_ns)
-        draft_save(g_steal_pointer(&watch->draft));
-    else if (watch->draft)
-        draft_gather(watch->draft);
+    if (watch->pending && time_ns >= watch->pending_until_ns)
+        pending_snapshot_save(g_steal_pointer(&watch->pending));
+    else if (watch->pending)
+        pending_snapshot_gather(watch->pending);
 }
 
 void triggers_advance(Triggers *triggers, const Timeline *timeline, uint64_t time_ns)
@@ -175,6 +175,6 @@ void triggers_advance(Triggers *triggers, const Timeline *timeline, uint64_t tim
         }
         g_hash_table_unref(watch->counted);
         watch->counted = counted;
-        follow_draft(watch, time_ns);
+        follow_pending(watch, time_ns);
     }
 }

@@ -61,18 +61,18 @@ static void replace(char **text, char *other)
     *text = other;
 }
 
-static Parcel *make_parcel(Load *load, unsigned host, unsigned minute)
+static ShipFile *make_file(Load *load, unsigned host, unsigned minute)
 {
     g_autoptr(GError) error = NULL;
     uint64_t number = 1 + g_random_int() % load->digests;
-    Parcel *parcel = parcel_read_numbered(PARCEL_DIGEST, load->directory, number, NULL, &error);
-    if (!parcel)
+    ShipFile *file = ship_file_read_numbered(SHIP_DIGEST, load->directory, number, NULL, &error);
+    if (!file)
         g_error("%s", error->message);
 
-    Digest *digest = parcel->digest;
+    Digest *digest = file->digest;
     uint64_t shift_ns = (host + minute) * MINUTE_NS + g_random_int();
-    parcel->start_ns = digest->start_ns += shift_ns;
-    parcel->end_ns = digest->end_ns = digest->start_ns + MINUTE_NS;
+    file->start_ns = digest->start_ns += shift_ns;
+    file->end_ns = digest->end_ns = digest->start_ns + MINUTE_NS;
     move_stalls(&digest->finished_stalls, shift_ns);
     move_stalls(&digest->unfinished_stalls, shift_ns);
     vary_sums(load, digest);
@@ -80,19 +80,19 @@ static Parcel *make_parcel(Load *load, unsigned host, unsigned minute)
     uint64_t wall_ns =
         load->end_wall_ns - (load->minutes - minute) * MINUTE_NS + host % 60 * NS_PER_S;
     g_autofree char *name = g_strdup_printf("service-%u-%u.d9", host % SERVICES, minute + 1);
-    parcel->wall_offset_ns = (int64_t)(wall_ns - parcel->start_ns);
-    replace(&parcel->host, g_strdup_printf("host-%u", host));
-    replace(&parcel->boot_id, g_compute_checksum_for_string(G_CHECKSUM_MD5, parcel->host, -1));
-    replace(&parcel->session, g_strdup_printf("service-%u", host % SERVICES));
-    replace(&parcel->key, trace_key(&(KeyParts){(int64_t)wall_ns, parcel->session, parcel->host,
-                                                parcel->boot_id, name}));
-    return parcel;
+    file->wall_offset_ns = (int64_t)(wall_ns - file->start_ns);
+    replace(&file->host, g_strdup_printf("host-%u", host));
+    replace(&file->boot_id, g_compute_checksum_for_string(G_CHECKSUM_MD5, file->host, -1));
+    replace(&file->session, g_strdup_printf("service-%u", host % SERVICES));
+    replace(&file->key, trace_key(&(KeyParts){(int64_t)wall_ns, file->session, file->host,
+                                              file->boot_id, name}));
+    return file;
 }
 
-static void deliver(Load *load, const Destination *destination, Parcel *parcel)
+static void deliver(Load *load, const Destination *destination, ShipFile *file)
 {
     g_autoptr(GPtrArray) batch = g_ptr_array_new();
-    g_ptr_array_add(batch, parcel);
+    g_ptr_array_add(batch, file);
     for (unsigned tries = 0;; tries++, load->retries++) {
         g_autoptr(GError) error = NULL;
         if (destination->deliver(destination->context, batch, &error))
@@ -122,8 +122,8 @@ int main(int argc, char **argv)
     }
     for (unsigned minute = 0; minute < load.minutes; minute++) {
         for (unsigned i = 0; i < hosts; i++) {
-            g_autoptr(Parcel) parcel = make_parcel(&load, first_host + i, minute);
-            deliver(&load, &destinations[i], parcel);
+            g_autoptr(ShipFile) file = make_file(&load, first_host + i, minute);
+            deliver(&load, &destinations[i], file);
         }
     }
     printf("%" PRIu64 " %" PRIu64 "\n", load.running_ns, load.retries);

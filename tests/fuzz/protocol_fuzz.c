@@ -113,9 +113,9 @@ void fuzz_set_up(void)
     Config *config = config_load("/dev/null", NULL, NULL);
     config->daemon.max_age_ns = config->daemon.digest_age_ns = INT64_MAX;
     service = (Service){
-        .facilities = {.store = store,
-                       .snapshots = snapshots_open(store, config->daemon.max_snapshot_bytes, NULL),
-                       .idle_rules = wait_classifier_new()},
+        .context = {.store = store,
+                    .snapshots = snapshots_open(store, config->daemon.max_snapshot_bytes, NULL),
+                    .idle_rules = wait_classifier_new()},
         .sessions = g_ptr_array_new(),
         .is_stopping = true,
     };

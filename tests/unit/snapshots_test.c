@@ -1,5 +1,5 @@
-#include "daemon/triggers/catalogue.h"
-#include "daemon/triggers/excerpt.h"
+#include "daemon/triggers/block_range.h"
+#include "daemon/triggers/snapshot_dir.h"
 #include "lib/protocol.h"
 #include "lib/trace/block.h"
 #include "tests/unit/playback.h"
@@ -18,34 +18,34 @@ typedef struct Recorded {
 static Recorded recorded;
 
 /* The segments as they stood after so many flushes. */
-static GPtrArray *parts_until(guint flush_count)
+static GPtrArray *chunks_until(guint flush_count)
 {
-    GPtrArray *parts = trace_parts_new();
+    GPtrArray *chunks = trace_chunks_new();
     const char *start = recorded.trace->str;
     const char *end = start + g_array_index(recorded.flushes, Flush, flush_count - 1).bytes;
     while (start) {
         const char *next = memmem(start + 1, end - start - 1, TRACE_MAGIC, TRACE_MAGIC_BYTES);
         g_autoptr(GBytes) bytes = g_bytes_new(start, (next ? next : end) - start);
-        trace_parts_add_bytes(parts, bytes);
+        trace_chunks_add_bytes(chunks, bytes);
         start = next;
     }
-    return parts;
+    return chunks;
 }
 
 /* Gathers in three overlapping rounds, as during a look-forward. */
 static TraceReader *take(TraceWindow window, uint64_t max_bytes, bool is_cut)
 {
-    g_autoptr(Excerpt) excerpt = excerpt_new(window.since_ns, window.until_ns);
+    g_autoptr(BlockRange) range = block_range_new(window.since_ns, window.until_ns);
     for (guint round = 1; round <= 3; round++) {
-        g_autoptr(GPtrArray) parts = parts_until(recorded.flushes->len * round / 3);
-        excerpt_extend(excerpt, parts, max_bytes);
+        g_autoptr(GPtrArray) chunks = chunks_until(recorded.flushes->len * round / 3);
+        block_range_extend(range, chunks, max_bytes);
     }
-    g_assert_true(excerpt_settle(excerpt, max_bytes, NULL));
-    g_assert_cmpint(excerpt_is_cut(excerpt), ==, is_cut);
+    g_assert_true(block_range_settle(range, max_bytes, NULL));
+    g_assert_cmpint(block_range_is_cut(range), ==, is_cut);
 
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    while (excerpt_bytes(excerpt))
-        g_assert_true(excerpt_read(excerpt, bytes, bytes->len + 1000, NULL));
+    while (block_range_bytes(range))
+        g_assert_true(block_range_read(range, bytes, bytes->len + 1000, NULL));
     g_assert_cmpuint(bytes->len, <=, max_bytes);
     return source_from_bytes(bytes->data, bytes->len, NULL);
 }
@@ -64,7 +64,7 @@ static void assert_reads_as_the_whole(TraceReader *part, TraceWindow window)
     g_assert_true(trace_reader_segment(part, part->segments->len - 1)->sealed);
 }
 
-static void test_an_excerpt_has_its_window_and_little_else(void)
+static void test_a_range_has_its_window_and_little_else(void)
 {
     const GArray *events = recorded.simulation->events;
     for (guint first = 1000; first + 60000 < events->len; first += 45000) {
@@ -77,7 +77,7 @@ static void test_an_excerpt_has_its_window_and_little_else(void)
     }
 }
 
-static void test_an_excerpt_that_is_too_large_keeps_its_newest_part(void)
+static void test_a_range_that_is_too_large_keeps_its_newest_part(void)
 {
     TraceWindow all = {0, recorded.simulation->end_ns};
     g_autoptr(TraceReader) part = take(all, recorded.trace->len / 3, true);
@@ -88,21 +88,21 @@ static void test_an_excerpt_that_is_too_large_keeps_its_newest_part(void)
     assert_reads_as_the_whole(sliver, (TraceWindow){sliver->start_ns + 1, sliver->end_ns - 1});
 }
 
-static char *add(Catalogue *catalogue, uid_t owner, char *session, uint64_t max_bytes)
+static char *add(SnapshotDir *dir, uid_t owner, char *session, uint64_t max_bytes)
 {
     static const char content[100];
-    Firing firing = {session, owner, "crash", "a reason"};
-    char *path = catalogue_choose_path(catalogue, &firing);
+    TriggerHit hit = {session, owner, "crash", "a reason"};
+    char *path = snapshot_dir_choose_path(dir, &hit);
     g_autofree char *unfinished = g_strconcat(path, UNFINISHED_SUFFIX, NULL);
-    catalogue_make_room(catalogue, max_bytes, &firing, sizeof content);
+    snapshot_dir_make_room(dir, max_bytes, &hit, sizeof content);
     g_assert_true(g_file_set_contents(unfinished, content, sizeof content, NULL));
-    g_assert_true(catalogue_add(catalogue, path, &firing, NULL));
+    g_assert_true(snapshot_dir_add(dir, path, &hit, NULL));
     return path;
 }
 
-static void assert_sessions(const Catalogue *catalogue, uid_t reader, const char *wanted)
+static void assert_sessions(const SnapshotDir *dir, uid_t reader, const char *wanted)
 {
-    g_autoptr(json_t) list = catalogue_describe(catalogue, reader);
+    g_autoptr(json_t) list = snapshot_dir_describe(dir, reader);
     g_autoptr(GString) sessions = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(list); i++)
         g_string_append(sessions,
@@ -113,30 +113,30 @@ static void assert_sessions(const Catalogue *catalogue, uid_t reader, const char
 static void test_the_budget_takes_from_whoever_uses_most(void)
 {
     g_autofree char *directory = g_dir_make_tmp("dial9-XXXXXX", NULL);
-    Catalogue *catalogue = catalogue_open(directory, NULL);
-    g_autofree char *roots = add(catalogue, 0, "r", 600);
-    g_free(add(catalogue, 0, "r", 600));
-    g_free(add(catalogue, 7, "a", 600));
+    SnapshotDir *dir = snapshot_dir_open(directory, NULL);
+    g_autofree char *roots = add(dir, 0, "r", 600);
+    g_free(add(dir, 0, "r", 600));
+    g_free(add(dir, 7, "a", 600));
     for (int i = 0; i < 9; i++)
-        g_free(add(catalogue, 7, "b", 600));
-    assert_sessions(catalogue, 0, "rrabbb");
+        g_free(add(dir, 7, "b", 600));
+    assert_sessions(dir, 0, "rrabbb");
 
     /* More sessions get an owner no more room. */
     for (char session[] = "c"; *session <= 'g'; ++*session)
-        g_free(add(catalogue, 7, session, 600));
-    assert_sessions(catalogue, 0, "rrdefg");
+        g_free(add(dir, 7, session, 600));
+    assert_sessions(dir, 0, "rrdefg");
 
     g_autofree char *debris = g_strconcat(roots, UNFINISHED_SUFFIX, NULL);
     g_assert_true(g_file_set_contents(debris, "", 0, NULL));
-    catalogue_free(catalogue);
-    catalogue = catalogue_open(directory, NULL);
-    assert_sessions(catalogue, 7, "defg");
-    g_assert_null(catalogue_parts(catalogue, strrchr(roots, '/') + 1, 7));
-    catalogue_make_room(catalogue, 400, NULL, 0);
-    assert_sessions(catalogue, 0, "rrfg");
+    snapshot_dir_free(dir);
+    dir = snapshot_dir_open(directory, NULL);
+    assert_sessions(dir, 7, "defg");
+    g_assert_null(snapshot_dir_chunks(dir, strrchr(roots, '/') + 1, 7));
+    snapshot_dir_make_room(dir, 400, NULL, 0);
+    assert_sessions(dir, 0, "rrfg");
 
-    catalogue_make_room(catalogue, 0, NULL, 0);
-    catalogue_free(catalogue);
+    snapshot_dir_make_room(dir, 0, NULL, 0);
+    snapshot_dir_free(dir);
     g_assert_no_errno(g_rmdir(directory));
 }
 
@@ -148,10 +148,10 @@ int main(int argc, char **argv)
     recorded.trace = simulation_write(
         recorded.simulation,
         (WritingPlan){.flush_every = 3000, .rotate_every = 170000, .flushes = recorded.flushes});
-    g_test_add_func("/snapshots/an-excerpt-has-its-window-and-little-else",
-                    test_an_excerpt_has_its_window_and_little_else);
-    g_test_add_func("/snapshots/an-excerpt-that-is-too-large-keeps-its-newest-part",
-                    test_an_excerpt_that_is_too_large_keeps_its_newest_part);
+    g_test_add_func("/snapshots/a-range-has-its-window-and-little-else",
+                    test_a_range_has_its_window_and_little_else);
+    g_test_add_func("/snapshots/a-range-that-is-too-large-keeps-its-newest-part",
+                    test_a_range_that_is_too_large_keeps_its_newest_part);
     g_test_add_func("/snapshots/the-budget-takes-from-whoever-uses-most",
                     test_the_budget_takes_from_whoever_uses_most);
     return g_test_run();

@@ -136,16 +136,16 @@ static void feed_close(Feed *feed)
     recording_close(feed->recording, feed->time_ns);
 }
 
-static TraceReader *read_parts(const Fixture *fixture, const char *name)
+static TraceReader *read_chunks(const Fixture *fixture, const char *name)
 {
-    g_autoptr(GPtrArray) parts = history_parts(store_find(fixture->store, name), INT64_MIN, true);
+    g_autoptr(GPtrArray) chunks = history_chunks(store_find(fixture->store, name), INT64_MIN, true);
     g_autoptr(GString) bytes = g_string_new(NULL);
-    for (guint i = 0; i < parts->len; i++) {
-        const TracePart *part = parts->pdata[i];
+    for (guint i = 0; i < chunks->len; i++) {
+        const TraceChunk *chunk = chunks->pdata[i];
         g_autofree char *contents = NULL;
-        g_assert_true(part->bytes || g_file_get_contents(part->path, &contents, NULL, NULL));
-        g_string_append_len(bytes, contents ? contents : g_bytes_get_data(part->bytes, NULL),
-                            (gssize)part->size);
+        g_assert_true(chunk->bytes || g_file_get_contents(chunk->path, &contents, NULL, NULL));
+        g_string_append_len(bytes, contents ? contents : g_bytes_get_data(chunk->bytes, NULL),
+                            (gssize)chunk->size);
     }
     return source_from_bytes(bytes->str, bytes->len, NULL);
 }
@@ -205,7 +205,7 @@ test_a_busy_session_keeps_to_the_budget_and_spares_a_quiet_one(Fixture *fixture,
     g_assert_cmpuint(reach.detail_ns, <, reach.digest_ns / 2);
     g_autofree char *path = path_of(fixture, "busy");
     assert_all_there(trace_reader_open(path, NULL), &busy);
-    assert_all_there(read_parts(fixture, "busy"), &busy);
+    assert_all_there(read_chunks(fixture, "busy"), &busy);
 
     fixture->limits.max_bytes /= 4;
     restart(fixture);
@@ -248,7 +248,7 @@ static void test_age_follows_the_monotonic_clock(Fixture *fixture, G_GNUC_UNUSED
     fixture->limits.max_age_ns = 1;
     restart(fixture);
     g_assert_cmpint(access(segment, F_OK), <, 0);
-    assert_all_there(read_parts(fixture, "old"), &feed);
+    assert_all_there(read_chunks(fixture, "old"), &feed);
     fixture->limits.digest_age_ns = 1;
     store_set_limits(fixture->store, &fixture->limits, fixture->rules);
     g_assert_null(store_find(fixture->store, "old"));
@@ -318,7 +318,7 @@ static void test_failed_writes_make_a_counted_gap(Fixture *fixture,
 
     g_assert_cmpuint(feed.counts.unwritten_events, ==, 900);
     g_assert_cmpuint(feed.observed_running_ns, ==, feed.running_ns);
-    g_autoptr(Summary) summary = summarise(read_parts(fixture, "full"));
+    g_autoptr(Summary) summary = summarise(read_chunks(fixture, "full"));
     g_assert_cmpuint(summary->incidents.lost_events, ==, 900);
     const TraceEvent *gap = incident_at(&summary->incidents.lists[INCIDENT_GAP], 0);
     g_assert_cmpstr(summary_gap_reason(gap), ==, "write_failed");
@@ -329,7 +329,7 @@ static void test_failed_writes_make_a_counted_gap(Fixture *fixture,
 
     g_autofree char *segment = path_of(fixture, "full/0000000001.d9");
     unlink(segment);
-    assert_all_there(read_parts(fixture, "full"), &feed);
+    assert_all_there(read_chunks(fixture, "full"), &feed);
 }
 
 static void test_files_may_be_deleted_under_a_recording(Fixture *fixture,
@@ -341,7 +341,7 @@ static void test_files_may_be_deleted_under_a_recording(Fixture *fixture,
     g_autofree char *segment = path_of(fixture, "gone/0000000001.d9");
     unlink(segment);
     feed_rounds(&feed, 30000);
-    assert_all_there(read_parts(fixture, "gone"), &feed);
+    assert_all_there(read_chunks(fixture, "gone"), &feed);
 
     g_autofree char *directory = path_of(fixture, "gone");
     remove_tree(directory);
@@ -350,7 +350,7 @@ static void test_files_may_be_deleted_under_a_recording(Fixture *fixture,
     feed_close(&feed);
     store_tidy(fixture->store);
     g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
-    g_autoptr(Summary) summary = summarise(read_parts(fixture, "gone"));
+    g_autoptr(Summary) summary = summarise(read_chunks(fixture, "gone"));
     g_assert_cmpuint(summary->events, >=, 600);
     g_assert_cmpuint(summary->window.until_ns, ==, feed.time_ns);
 }
@@ -362,14 +362,14 @@ static void test_a_memory_ring_is_bounded_and_writes_nothing(Fixture *fixture,
     feed_open(&feed, fixture, "ring", 128 * KIB);
     for (int i = 0; i < 20; i++) {
         feed_rounds(&feed, 5000);
-        g_autoptr(GPtrArray) parts =
-            history_parts(store_find(fixture->store, "ring"), INT64_MIN, true);
-        g_assert_cmpuint(trace_parts_size(parts), <=, 128 * KIB);
+        g_autoptr(GPtrArray) chunks =
+            history_chunks(store_find(fixture->store, "ring"), INT64_MIN, true);
+        g_assert_cmpuint(trace_chunks_size(chunks), <=, 128 * KIB);
     }
-    g_autoptr(Summary) live = summarise(read_parts(fixture, "ring"));
+    g_autoptr(Summary) live = summarise(read_chunks(fixture, "ring"));
     feed_close(&feed);
     store_tidy(fixture->store);
-    g_autoptr(Summary) ended = summarise(read_parts(fixture, "ring"));
+    g_autoptr(Summary) ended = summarise(read_chunks(fixture, "ring"));
     g_assert_cmpuint(live->window.until_ns, ==, feed.time_ns);
     g_assert_cmpuint(ended->window.until_ns, ==, feed.time_ns);
     g_assert_cmpuint(ended->events, >, 30000);

@@ -1,4 +1,4 @@
-#include "cli/fleet/schema.h"
+#include "cli/ship/clickhouse_schema.h"
 
 #define STATE "Enum8('running' = 1, 'runnable' = 2, 'sleeping' = 3, 'blocked' = 4, 'stopped' = 5)"
 #define SEVERITY "Enum8('info' = 0, 'warning' = 1, 'critical' = 2)"

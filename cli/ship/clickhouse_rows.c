@@ -1,7 +1,7 @@
-#include "cli/fleet/rows.h"
+#include "cli/ship/clickhouse_rows.h"
 
 #include "cli/analysis/stack_names.h"
-#include "cli/fleet/share.h"
+#include "cli/ship/digest_share.h"
 #include "cli/ship/key.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -18,9 +18,9 @@ typedef struct Row {
     int64_t time;
 } Row;
 
-static int64_t unix_time(const Parcel *parcel)
+static int64_t unix_time(const ShipFile *file)
 {
-    int64_t seconds = ((int64_t)parcel->start_ns + parcel->wall_offset_ns) / (int64_t)NS_PER_S;
+    int64_t seconds = ((int64_t)file->start_ns + file->wall_offset_ns) / (int64_t)NS_PER_S;
     return CLAMP(seconds, EARLIEST_TIME, UINT32_MAX);
 }
 
@@ -56,29 +56,29 @@ static void push_stack(const Row *row, const char *column, const TraceStack *sta
     push_number(row, column, stack ? stack_rows_refer(row->stacks, stack, CUT_NAME, row->time) : 0);
 }
 
-static Row add_row(json_t *rows, const Parcel *parcel, const char *service)
+static Row add_row(json_t *rows, const ShipFile *file, const char *service)
 {
-    Row row = {json_object(), .time = unix_time(parcel)};
+    Row row = {json_object(), .time = unix_time(file)};
     json_array_append_new(rows, row.columns);
     set_number(&row, "time", row.time);
     set_text(&row, "service", service);
-    set_text(&row, "host", parcel->host);
-    set_text(&row, "boot_id", parcel->boot_id);
-    set_text(&row, "session", parcel->session);
-    set_number(&row, "start_ns", parcel->start_ns);
-    set_number(&row, "duration_ns", parcel->end_ns - parcel->start_ns);
-    set_number(&row, "wall_offset_ns", parcel->wall_offset_ns);
-    set_text(&row, "key", parcel->key);
+    set_text(&row, "host", file->host);
+    set_text(&row, "boot_id", file->boot_id);
+    set_text(&row, "session", file->session);
+    set_number(&row, "start_ns", file->start_ns);
+    set_number(&row, "duration_ns", file->end_ns - file->start_ns);
+    set_number(&row, "wall_offset_ns", file->wall_offset_ns);
+    set_text(&row, "key", file->key);
     return row;
 }
 
 /* The id leaves out the host's name and the segment's number, since either can change. */
-static void put_identity(const Row *row, const Parcel *parcel, const TraceProcess *process)
+static void put_identity(const Row *row, const ShipFile *file, const TraceProcess *process)
 {
     const char *labels = process->labels ? process->labels : "";
     g_autofree char *identity =
-        g_strdup_printf("%s\n%s\n%" PRIu64 "\n%d\n%s", parcel->boot_id, parcel->session,
-                        parcel->start_ns, process->is_copy, labels);
+        g_strdup_printf("%s\n%s\n%" PRIu64 "\n%d\n%s", file->boot_id, file->session, file->start_ns,
+                        process->is_copy, labels);
     set_number(row, "id", fleet_hash(identity, strlen(identity)));
     set_number(row, "is_copy", process->is_copy);
 
@@ -203,27 +203,27 @@ static void push_finding(void *context, const Finding *finding)
     push_stack(row, "findings.stack", finding->stack);
 }
 
-void rows_add_digest(json_t *rows, const Parcel *parcel, StackRows *stacks)
+void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks)
 {
     g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    g_autoptr(GPtrArray) shares = digest_shares(parcel->digest);
+    g_autoptr(GPtrArray) shares = digest_shares(file->digest);
     for (guint i = 0; i < shares->len; i++) {
         Share *share = shares->pdata[i];
-        g_autofree char *service = process_service(share->process, parcel->session);
-        Row row = add_row(rows, parcel, service);
+        g_autofree char *service = process_service(share->process, file->session);
+        Row row = add_row(rows, file, service);
         row.stacks = stacks;
-        put_identity(&row, parcel, share->process);
+        put_identity(&row, file, share->process);
         put_threads(&row, share->digest.threads);
         put_sums(&row, share->digest.totals, rules);
         put_stalls(&row, &share->digest.finished_stalls);
         put_stalls(&row, &share->digest.unfinished_stalls);
-        share_find(share, parcel, push_finding, &row);
+        share_find(share, file, push_finding, &row);
     }
 }
 
-void rows_add_snapshot(json_t *rows, const Parcel *parcel)
+void rows_add_snapshot(json_t *rows, const ShipFile *file)
 {
-    Row row = add_row(rows, parcel, parcel->service);
-    set_number(&row, "pid", (uint32_t)json_integer_value(json_object_get(parcel->note, "pid")));
-    set_text(&row, "reason", json_string_value(json_object_get(parcel->note, "reason")));
+    Row row = add_row(rows, file, file->service);
+    set_number(&row, "pid", (uint32_t)json_integer_value(json_object_get(file->note, "pid")));
+    set_text(&row, "reason", json_string_value(json_object_get(file->note, "reason")));
 }

@@ -1,4 +1,4 @@
-#include "daemon/triggers/catalogue.h"
+#include "daemon/triggers/snapshot_dir.h"
 
 #include "daemon/store/sharing.h"
 #include "lib/base/clock.h"
@@ -22,17 +22,17 @@ typedef struct Entry {
     json_int_t sequence; /* orders them, whatever the wall clock did */
 } Entry;
 
-struct Catalogue {
+struct SnapshotDir {
     char *directory;
     GPtrArray *entries;       /* oldest first */
     json_int_t last_sequence; /* a shipper counts those that it never saw */
 };
 
-void firing_clear(Firing *firing)
+void trigger_hit_clear(TriggerHit *hit)
 {
-    g_clear_pointer(&firing->session, g_free);
-    g_clear_pointer(&firing->rule, g_free);
-    g_clear_pointer(&firing->reason, g_free);
+    g_clear_pointer(&hit->session, g_free);
+    g_clear_pointer(&hit->rule, g_free);
+    g_clear_pointer(&hit->reason, g_free);
 }
 
 static void entry_free(gpointer pointer)
@@ -49,7 +49,7 @@ static char *note_path(const char *path)
 }
 
 /* A trace whose note is lost still counts against the budget, as root's and as the oldest. */
-static void load(Catalogue *catalogue, const char *path)
+static void load(SnapshotDir *dir, const char *path)
 {
     struct stat file;
     if (lstat(path, &file) < 0 || !S_ISREG(file.st_mode))
@@ -58,8 +58,8 @@ static void load(Catalogue *catalogue, const char *path)
     Entry entry = {g_strdup(path), file.st_size, json_load_file(note, 0, NULL), .session = ""};
     json_unpack(entry.note, "{s:s, s:I, s:I}", "session", &entry.session, "owner", &entry.owner,
                 "sequence", &entry.sequence);
-    catalogue->last_sequence = MAX(catalogue->last_sequence, entry.sequence);
-    g_ptr_array_add(catalogue->entries, g_memdup2(&entry, sizeof entry));
+    dir->last_sequence = MAX(dir->last_sequence, entry.sequence);
+    g_ptr_array_add(dir->entries, g_memdup2(&entry, sizeof entry));
 }
 
 static bool is_debris(const char *path)
@@ -77,7 +77,7 @@ static gint compare_entries(gconstpointer a, gconstpointer b)
     return (first > second) - (first < second);
 }
 
-Catalogue *catalogue_open(const char *directory, GError **error)
+SnapshotDir *snapshot_dir_open(const char *directory, GError **error)
 {
     if (mkdir(directory, 0700) < 0 && errno != EEXIST) {
         fail_errno(error, "cannot create %s", directory);
@@ -87,39 +87,39 @@ Catalogue *catalogue_open(const char *directory, GError **error)
     if (!listing)
         return NULL;
 
-    Catalogue *catalogue = g_new(Catalogue, 1);
-    *catalogue = (Catalogue){g_strdup(directory), g_ptr_array_new_with_free_func(entry_free)};
+    SnapshotDir *dir = g_new(SnapshotDir, 1);
+    *dir = (SnapshotDir){g_strdup(directory), g_ptr_array_new_with_free_func(entry_free)};
     for (const char *name; (name = g_dir_read_name(listing));) {
         g_autofree char *path = g_build_filename(directory, name, NULL);
         if (g_str_has_suffix(name, ".d9"))
-            load(catalogue, path);
+            load(dir, path);
         else if (is_debris(path))
             unlink(path);
     }
-    g_ptr_array_sort(catalogue->entries, compare_entries);
-    return catalogue;
+    g_ptr_array_sort(dir->entries, compare_entries);
+    return dir;
 }
 
-void catalogue_free(Catalogue *catalogue)
+void snapshot_dir_free(SnapshotDir *dir)
 {
-    if (!catalogue)
+    if (!dir)
         return;
-    g_ptr_array_unref(catalogue->entries);
-    g_free(catalogue->directory);
-    g_free(catalogue);
+    g_ptr_array_unref(dir->entries);
+    g_free(dir->directory);
+    g_free(dir);
 }
 
-static char *format_time(const Firing *firing, const char *format)
+static char *format_time(const TriggerHit *hit, const char *format)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(firing->wall_ns / (int64_t)NS_PER_S);
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(hit->wall_ns / (int64_t)NS_PER_S);
     return g_date_time_format(time, format);
 }
 
-char *catalogue_choose_path(const Catalogue *catalogue, const Firing *firing)
+char *snapshot_dir_choose_path(const SnapshotDir *dir, const TriggerHit *hit)
 {
-    g_autofree char *time = format_time(firing, "%Y%m%dT%H%M%SZ");
-    g_autofree char *stem = g_strdup_printf("%s/%s-%s-%.*s", catalogue->directory, firing->session,
-                                            time, (int)strcspn(firing->rule, ">"), firing->rule);
+    g_autofree char *time = format_time(hit, "%Y%m%dT%H%M%SZ");
+    g_autofree char *stem = g_strdup_printf("%s/%s-%s-%.*s", dir->directory, hit->session, time,
+                                            (int)strcspn(hit->rule, ">"), hit->rule);
     char *path = g_strconcat(stem, ".d9", NULL);
     for (unsigned number = 2; g_file_test(path, G_FILE_TEST_EXISTS); number++) {
         g_free(path);
@@ -128,42 +128,42 @@ char *catalogue_choose_path(const Catalogue *catalogue, const Firing *firing)
     return path;
 }
 
-static char *make_note(const Catalogue *catalogue, const Firing *firing)
+static char *make_note(const SnapshotDir *dir, const TriggerHit *hit)
 {
-    g_autofree char *second = format_time(firing, "%Y-%m-%dT%H:%M:%S");
+    g_autofree char *second = format_time(hit, "%Y-%m-%dT%H:%M:%S");
     g_autofree char *time =
-        g_strdup_printf("%s.%09" PRIu64 "Z", second, (uint64_t)firing->wall_ns % NS_PER_S);
+        g_strdup_printf("%s.%09" PRIu64 "Z", second, (uint64_t)hit->wall_ns % NS_PER_S);
     g_autoptr(json_t) note =
-        json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:s, s:I, s:I, s:I}", "session", firing->session,
-                  "rule", firing->rule, "reason", firing->reason, "pid", (json_int_t)firing->pid,
-                  "tid", (json_int_t)firing->tid, "time_ns", (json_int_t)firing->time_ns, "time",
-                  time, "duration_ns", (json_int_t)firing->duration_ns, "owner",
-                  (json_int_t)firing->owner, "sequence", catalogue->last_sequence + 1);
+        json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:s, s:I, s:I, s:I}", "session", hit->session,
+                  "rule", hit->rule, "reason", hit->reason, "pid", (json_int_t)hit->pid, "tid",
+                  (json_int_t)hit->tid, "time_ns", (json_int_t)hit->time_ns, "time", time,
+                  "duration_ns", (json_int_t)hit->duration_ns, "owner", (json_int_t)hit->owner,
+                  "sequence", dir->last_sequence + 1);
     return json_dumps(note, 0);
 }
 
-bool catalogue_add(Catalogue *catalogue, const char *path, const Firing *firing, GError **error)
+bool snapshot_dir_add(SnapshotDir *dir, const char *path, const TriggerHit *hit, GError **error)
 {
     g_autofree char *unfinished = g_strconcat(path, UNFINISHED_SUFFIX, NULL);
     g_autofree char *note = note_path(path);
-    g_autofree char *text = make_note(catalogue, firing);
+    g_autofree char *text = make_note(dir, hit);
     bool has_note = g_file_set_contents_full(note, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
     sharing_inherit(note);
     sharing_inherit(unfinished);
     if (has_note &&
         (rename(unfinished, path) == 0 || fail_errno(error, "cannot create %s", path))) {
-        load(catalogue, path);
+        load(dir, path);
         return true;
     }
     unlink(note);
     return false;
 }
 
-uint64_t catalogue_bytes(const Catalogue *catalogue)
+uint64_t snapshot_dir_bytes(const SnapshotDir *dir)
 {
     uint64_t bytes = 0;
-    for (guint i = 0; i < catalogue->entries->len; i++)
-        bytes += ((const Entry *)catalogue->entries->pdata[i])->bytes;
+    for (guint i = 0; i < dir->entries->len; i++)
+        bytes += ((const Entry *)dir->entries->pdata[i])->bytes;
     return bytes;
 }
 
@@ -208,30 +208,30 @@ static bool still_exists(const Entry *entry)
     return g_file_test(entry->path, G_FILE_TEST_EXISTS);
 }
 
-static void discard(Catalogue *catalogue, guint index)
+static void discard(SnapshotDir *dir, guint index)
 {
-    const Entry *entry = catalogue->entries->pdata[index];
+    const Entry *entry = dir->entries->pdata[index];
     g_autofree char *note = note_path(entry->path);
     unlink(entry->path);
     unlink(note);
-    g_ptr_array_remove_index(catalogue->entries, index);
+    g_ptr_array_remove_index(dir->entries, index);
 }
 
-void catalogue_make_room(Catalogue *catalogue, uint64_t max_bytes, const Firing *coming,
-                         uint64_t coming_bytes)
+void snapshot_dir_make_room(SnapshotDir *dir, uint64_t max_bytes, const TriggerHit *coming,
+                            uint64_t coming_bytes)
 {
-    GPtrArray *entries = catalogue->entries;
+    GPtrArray *entries = dir->entries;
     for (guint i = entries->len; i-- > 0;)
         if (!still_exists(entries->pdata[i]))
-            discard(catalogue, i);
+            discard(dir, i);
 
     Entry newcomer = {.session = ""};
     if (coming)
         newcomer =
             (Entry){.bytes = coming_bytes, .session = coming->session, .owner = coming->owner};
-    while (entries->len && (catalogue_bytes(catalogue) + newcomer.bytes > max_bytes ||
+    while (entries->len && (snapshot_dir_bytes(dir) + newcomer.bytes > max_bytes ||
                             entries->len + (coming != NULL) > MAX_SNAPSHOTS))
-        discard(catalogue, choose_victim(entries, &newcomer));
+        discard(dir, choose_victim(entries, &newcomer));
 }
 
 static bool is_open_to(const Entry *entry, uid_t reader)
@@ -239,11 +239,11 @@ static bool is_open_to(const Entry *entry, uid_t reader)
     return (reader == 0 || reader == entry->owner) && still_exists(entry);
 }
 
-json_t *catalogue_describe(const Catalogue *catalogue, uid_t reader)
+json_t *snapshot_dir_describe(const SnapshotDir *dir, uid_t reader)
 {
     json_t *list = json_array();
-    for (guint i = 0; i < catalogue->entries->len; i++) {
-        const Entry *entry = catalogue->entries->pdata[i];
+    for (guint i = 0; i < dir->entries->len; i++) {
+        const Entry *entry = dir->entries->pdata[i];
         if (!is_open_to(entry, reader))
             continue;
         json_t *object =
@@ -256,14 +256,14 @@ json_t *catalogue_describe(const Catalogue *catalogue, uid_t reader)
     return list;
 }
 
-GPtrArray *catalogue_parts(const Catalogue *catalogue, const char *name, uid_t reader)
+GPtrArray *snapshot_dir_chunks(const SnapshotDir *dir, const char *name, uid_t reader)
 {
-    for (guint i = 0; i < catalogue->entries->len; i++) {
-        const Entry *entry = catalogue->entries->pdata[i];
+    for (guint i = 0; i < dir->entries->len; i++) {
+        const Entry *entry = dir->entries->pdata[i];
         if (g_str_equal(strrchr(entry->path, '/') + 1, name) && is_open_to(entry, reader)) {
-            GPtrArray *parts = trace_parts_new();
-            trace_parts_add_file(parts, entry->path, entry->bytes);
-            return parts;
+            GPtrArray *chunks = trace_chunks_new();
+            trace_chunks_add_file(chunks, entry->path, entry->bytes);
+            return chunks;
         }
     }
     return NULL;

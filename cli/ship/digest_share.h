@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/findings/findings.h"
-#include "cli/ship/parcel.h"
+#include "cli/ship/ship_file.h"
 
 typedef struct Share {
     const TraceProcess *process; /* one of those that it is of */
@@ -13,5 +13,5 @@ typedef struct Share {
 GPtrArray *digest_shares(const Digest *digest);
 
 /* Calls back with each finding of a share, which is judged without the others. */
-void share_find(Share *share, const Parcel *parcel,
+void share_find(Share *share, const ShipFile *file,
                 void (*found)(void *context, const Finding *finding), void *context);

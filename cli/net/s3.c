@@ -1,7 +1,7 @@
-#include "cli/ship/s3.h"
+#include "cli/net/s3.h"
 
-#include "cli/ship/credentials.h"
-#include "cli/ship/http.h"
+#include "cli/net/credentials.h"
+#include "cli/net/http.h"
 
 struct S3 {
     Http *http;

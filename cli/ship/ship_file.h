@@ -5,15 +5,15 @@
 
 #include <jansson.h>
 
-typedef enum ParcelKind {
-    PARCEL_SNAPSHOT,
-    PARCEL_SEGMENT,
-    PARCEL_DIGEST,
-    PARCEL_KIND_COUNT,
-} ParcelKind;
+typedef enum ShipFileKind {
+    SHIP_SNAPSHOT,
+    SHIP_SEGMENT,
+    SHIP_DIGEST,
+    SHIP_KIND_COUNT,
+} ShipFileKind;
 
-typedef struct Parcel {
-    ParcelKind kind;
+typedef struct ShipFile {
+    ShipFileKind kind;
     char *path;
     char *session;
     uint64_t number; /* of a segment or digest. A session's numbers can start again at 1. */
@@ -33,18 +33,18 @@ typedef struct Parcel {
 
     Digest *digest; /* of a segment or digest */
     json_t *note;   /* of a snapshot: why it was saved; NULL if that is lost */
-} Parcel;
+} ShipFile;
 
 /*
  * `host` may be NULL. These fail with ERROR_NOT_FOUND if the file has gone, and ERROR_CORRUPT if it
  * is of no use. A digest that is missing is worked out from its segment.
  */
-Parcel *parcel_read_numbered(ParcelKind kind, const char *session_directory, uint64_t number,
-                             const char *host, GError **error);
-Parcel *parcel_read_snapshot(const char *path, const char *host, GError **error);
-void parcel_free(Parcel *parcel);
+ShipFile *ship_file_read_numbered(ShipFileKind kind, const char *session_directory, uint64_t number,
+                                  const char *host, GError **error);
+ShipFile *ship_file_read_snapshot(const char *path, const char *host, GError **error);
+void ship_file_free(ShipFile *file);
 
 char *numbered_path(const char *session_directory, uint64_t number, const char *suffix);
 json_t *snapshot_note(const char *path);
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ShipFile, ship_file_free)

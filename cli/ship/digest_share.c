@@ -1,4 +1,4 @@
-#include "cli/fleet/share.h"
+#include "cli/ship/digest_share.h"
 
 static void share_free(void *data)
 {
@@ -56,7 +56,7 @@ GPtrArray *digest_shares(const Digest *digest)
     return shares;
 }
 
-void share_find(Share *share, const Parcel *parcel,
+void share_find(Share *share, const ShipFile *file,
                 void (*found)(void *context, const Finding *finding), void *context)
 {
     TraceWindow window = {share->digest.start_ns, share->digest.end_ns};
@@ -65,8 +65,8 @@ void share_find(Share *share, const Parcel *parcel,
     g_autoptr(GArray) segments = g_array_new(false, false, sizeof(TraceSegment));
     g_array_append_val(segments, segment);
     g_autoptr(GArray) spans = g_array_new(false, false, sizeof(ClockSpan));
-    g_array_append_vals(spans, &(ClockSpan){.wall_offset_ns = parcel->wall_offset_ns}, 1);
-    TraceReader reader = {.name = parcel->session,
+    g_array_append_vals(spans, &(ClockSpan){.wall_offset_ns = file->wall_offset_ns}, 1);
+    TraceReader reader = {.name = file->session,
                           .segments = segments,
                           .clock = {spans, window.until_ns},
                           .start_ns = window.since_ns,

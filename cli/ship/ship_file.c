@@ -1,4 +1,4 @@
-#include "cli/ship/parcel.h"
+#include "cli/ship/ship_file.h"
 
 #include "cli/ship/key.h"
 #include "lib/digest/digester.h"
@@ -17,27 +17,27 @@ json_t *snapshot_note(const char *path)
     return json_load_file(note_path, 0, NULL);
 }
 
-void parcel_free(Parcel *parcel)
+void ship_file_free(ShipFile *file)
 {
-    if (!parcel)
+    if (!file)
         return;
-    g_free(parcel->path);
-    g_free(parcel->session);
-    g_free(parcel->host);
-    g_free(parcel->boot_id);
-    g_free(parcel->service);
-    g_free(parcel->key);
-    digest_free(parcel->digest);
-    json_decref(parcel->note);
-    g_free(parcel);
+    g_free(file->path);
+    g_free(file->session);
+    g_free(file->host);
+    g_free(file->boot_id);
+    g_free(file->service);
+    g_free(file->key);
+    digest_free(file->digest);
+    json_decref(file->note);
+    g_free(file);
 }
 
-static Parcel *parcel_new(ParcelKind kind, const char *path, const TraceReader *reader,
+static ShipFile *file_new(ShipFileKind kind, const char *path, const TraceReader *reader,
                           const char *host)
 {
     const TraceOrigin *origin = &trace_reader_segment(reader, 0)->origin;
-    Parcel *parcel = g_new(Parcel, 1);
-    *parcel = (Parcel){
+    ShipFile *file = g_new(ShipFile, 1);
+    *file = (ShipFile){
         .kind = kind,
         .path = g_strdup(path),
         .session = g_strdup(origin->session),
@@ -47,14 +47,13 @@ static Parcel *parcel_new(ParcelKind kind, const char *path, const TraceReader *
         .end_ns = reader->end_ns,
         .wall_offset_ns = reader_clock_span(&reader->clock, reader->end_ns)->wall_offset_ns,
     };
-    return parcel;
+    return file;
 }
 
-static void set_key(Parcel *parcel, const char *name)
+static void set_key(ShipFile *file, const char *name)
 {
-    int64_t wall_ns = (int64_t)(parcel->start_ns + parcel->wall_offset_ns);
-    parcel->key =
-        trace_key(&(KeyParts){wall_ns, parcel->service, parcel->host, parcel->boot_id, name});
+    int64_t wall_ns = (int64_t)(file->start_ns + file->wall_offset_ns);
+    file->key = trace_key(&(KeyParts){wall_ns, file->service, file->host, file->boot_id, name});
 }
 
 static void replay_all(TraceReader *reader, const TraceConsumer *consumer)
@@ -110,8 +109,8 @@ static char *shared_service(const Digest *digest, const char *session)
 }
 
 /* A segment is named after what its digest says, so that both get the very same key. */
-Parcel *parcel_read_numbered(ParcelKind kind, const char *session_directory, uint64_t number,
-                             const char *host, GError **error)
+ShipFile *ship_file_read_numbered(ShipFileKind kind, const char *session_directory, uint64_t number,
+                                  const char *host, GError **error)
 {
     g_autofree char *segment_path = numbered_path(session_directory, number, SEGMENT_SUFFIX);
     g_autofree char *digest_path = numbered_path(session_directory, number, DIGEST_SUFFIX);
@@ -132,14 +131,14 @@ Parcel *parcel_read_numbered(ParcelKind kind, const char *session_directory, uin
         digest = sum_up_segment(reader);
     }
 
-    const char *path = kind == PARCEL_SEGMENT ? segment_path : reader->name;
-    Parcel *parcel = parcel_new(kind, path, reader, host);
-    parcel->number = number;
-    parcel->digest = digest;
-    parcel->service = shared_service(digest, parcel->session);
-    g_autofree char *name = g_strdup_printf("%s-%" PRIu64 SEGMENT_SUFFIX, parcel->session, number);
-    set_key(parcel, name);
-    return parcel;
+    const char *path = kind == SHIP_SEGMENT ? segment_path : reader->name;
+    ShipFile *file = file_new(kind, path, reader, host);
+    file->number = number;
+    file->digest = digest;
+    file->service = shared_service(digest, file->session);
+    g_autofree char *name = g_strdup_printf("%s-%" PRIu64 SEGMENT_SUFFIX, file->session, number);
+    set_key(file, name);
+    return file;
 }
 
 typedef struct Search {
@@ -158,17 +157,17 @@ static void search_interval(void *context, const Interval *interval)
     search->found = trace_ref(process);
 }
 
-Parcel *parcel_read_snapshot(const char *path, const char *host, GError **error)
+ShipFile *ship_file_read_snapshot(const char *path, const char *host, GError **error)
 {
     g_autoptr(TraceReader) reader = trace_reader_open(path, error);
     if (!reader)
         return NULL;
-    Parcel *parcel = parcel_new(PARCEL_SNAPSHOT, path, reader, host);
-    parcel->note = snapshot_note(path);
-    Search search = {(uint32_t)json_integer_value(json_object_get(parcel->note, "pid"))};
+    ShipFile *file = file_new(SHIP_SNAPSHOT, path, reader, host);
+    file->note = snapshot_note(path);
+    Search search = {(uint32_t)json_integer_value(json_object_get(file->note, "pid"))};
     replay_all(reader, &(TraceConsumer){&search, .interval = search_interval});
-    parcel->service = process_service(search.found, parcel->session);
+    file->service = process_service(search.found, file->session);
     trace_unref(search.found);
-    set_key(parcel, strrchr(path, '/') + 1);
-    return parcel;
+    set_key(file, strrchr(path, '/') + 1);
+    return file;
 }

@@ -1,7 +1,7 @@
-#include "cli/fleet/clickhouse.h"
+#include "cli/net/clickhouse.h"
 
-#include "cli/ship/credentials.h"
-#include "cli/ship/http.h"
+#include "cli/net/credentials.h"
+#include "cli/net/http.h"
 #include "lib/protocol.h"
 
 #include <zlib.h>

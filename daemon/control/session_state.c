@@ -1,4 +1,4 @@
-#include "daemon/control/saved.h"
+#include "daemon/control/session_state.h"
 
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
@@ -47,7 +47,7 @@ static bool overwrite(const char *path, const json_t *state)
     return fd >= 0 && write(fd, text, size) == size && ftruncate(fd, size) == 0;
 }
 
-bool saved_write(const Store *store, Session *session, GError **error)
+bool session_state_write(const Store *store, Session *session, GError **error)
 {
     json_t *pids = json_array();
     for (guint i = 0; i < session->pids->len; i++)
@@ -72,29 +72,29 @@ bool saved_write(const Store *store, Session *session, GError **error)
 
     /* Renamed into place, but not synced: a slow disk must not hold up the rings. */
     g_autofree char *directory = path_of(store, "", "");
-    g_autofree char *draft = path_of(store, session->name, ".new");
+    g_autofree char *new_path = path_of(store, session->name, ".new");
     g_autofree char *path = path_of(store, session->name, SUFFIX);
     session->is_unsaved = g_mkdir_with_parents(directory, 0700) < 0 ||
-                          json_dump_file(state, draft, 0) < 0 || rename(draft, path) < 0;
+                          json_dump_file(state, new_path, 0) < 0 || rename(new_path, path) < 0;
     if (!session->is_unsaved) {
         session->saved_changes = session->subscription.process_changes;
         return true;
     }
     fail_errno(error, "cannot write %s", path);
-    unlink(draft);
+    unlink(new_path);
     /* Even on a full disk, the next daemon must not take up a session that has ended. */
     if (!session_is_live(session) && !overwrite(path, state))
         unlink(path);
     return false;
 }
 
-void saved_remove(const Store *store, const char *name)
+void session_state_remove(const Store *store, const char *name)
 {
     g_autofree char *path = path_of(store, name, SUFFIX);
     unlink(path);
 }
 
-GStrv saved_list(const Store *store)
+GStrv session_state_list(const Store *store)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_autofree char *path = path_of(store, "", "");
@@ -150,7 +150,7 @@ static json_t *load_state(const char *path, GError **error)
     return NULL;
 }
 
-bool saved_read(const Store *store, const char *name, SavedSession *saved, GError **error)
+bool session_state_read(const Store *store, const char *name, SessionState *saved, GError **error)
 {
     g_autofree char *path = path_of(store, name, SUFFIX);
     g_autoptr(json_t) state = load_state(path, error);
@@ -173,7 +173,7 @@ bool saved_read(const Store *store, const char *name, SavedSession *saved, GErro
         session->start_ns = monotonic_ns();
         session->start_wall_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     }
-    *saved = (SavedSession){
+    *saved = (SessionState){
         .session = session,
         .was_live = json_is_true(json_object_get(state, "live")) &&
                     (is_same_boot || (session_is_rule(session) && !session->options.duration_ns)),
@@ -183,7 +183,7 @@ bool saved_read(const Store *store, const char *name, SavedSession *saved, GErro
     return true;
 }
 
-void saved_clear(SavedSession *saved)
+void session_state_clear(SessionState *saved)
 {
     session_free(saved->session);
     g_clear_pointer(&saved->processes, g_array_unref);

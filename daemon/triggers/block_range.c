@@ -1,4 +1,4 @@
-#include "daemon/triggers/excerpt.h"
+#include "daemon/triggers/block_range.h"
 
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
@@ -14,7 +14,7 @@ typedef struct Block {
     uint64_t offset; /* of its payload */
 } Block;
 
-/* What the excerpt has of one segment: its blocks, less the seal. */
+/* What the range has of one segment: its blocks, less the seal. */
 typedef struct Run {
     SegmentHeader header;
     GBytes *memory; /* the segment, or NULL if it is a file */
@@ -25,7 +25,7 @@ typedef struct Run {
     bool is_sealed;
 } Run;
 
-struct Excerpt {
+struct BlockRange {
     uint64_t since_ns;
     uint64_t until_ns;
     GPtrArray *runs;
@@ -58,31 +58,31 @@ static bool is_dispensable(const Block *block)
     return block->header.kind == BLOCK_EVENTS || block->header.kind == BLOCK_CHECKPOINT;
 }
 
-Excerpt *excerpt_new(uint64_t since_ns, uint64_t until_ns)
+BlockRange *block_range_new(uint64_t since_ns, uint64_t until_ns)
 {
-    Excerpt excerpt = {since_ns, until_ns, .runs = g_ptr_array_new_with_free_func(run_free)};
-    return g_memdup2(&excerpt, sizeof excerpt);
+    BlockRange range = {since_ns, until_ns, .runs = g_ptr_array_new_with_free_func(run_free)};
+    return g_memdup2(&range, sizeof range);
 }
 
-void excerpt_free(Excerpt *excerpt)
+void block_range_free(BlockRange *range)
 {
-    if (!excerpt)
+    if (!range)
         return;
-    g_ptr_array_unref(excerpt->runs);
-    g_free(excerpt);
+    g_ptr_array_unref(range->runs);
+    g_free(range);
 }
 
-uint64_t excerpt_bytes(const Excerpt *excerpt)
+uint64_t block_range_bytes(const BlockRange *range)
 {
     uint64_t bytes = 0;
-    for (guint i = 0; i < excerpt->runs->len; i++)
-        bytes += ((const Run *)excerpt->runs->pdata[i])->bytes;
+    for (guint i = 0; i < range->runs->len; i++)
+        bytes += ((const Run *)range->runs->pdata[i])->bytes;
     return bytes;
 }
 
-bool excerpt_is_cut(const Excerpt *excerpt)
+bool block_range_is_cut(const BlockRange *range)
 {
-    return excerpt->is_cut;
+    return range->is_cut;
 }
 
 static bool read_at(GBytes *memory, int fd, uint64_t offset, void *bytes, size_t size)
@@ -95,10 +95,10 @@ static bool read_at(GBytes *memory, int fd, uint64_t offset, void *bytes, size_t
     return region != NULL;
 }
 
-static Run *find_or_add_run(Excerpt *excerpt, const SegmentHeader *header)
+static Run *find_or_add_run(BlockRange *range, const SegmentHeader *header)
 {
-    for (guint i = excerpt->runs->len; i-- > 0;) {
-        Run *run = excerpt->runs->pdata[i];
+    for (guint i = range->runs->len; i-- > 0;) {
+        Run *run = range->runs->pdata[i];
         if (run->header.salt == header->salt)
             return run;
     }
@@ -110,7 +110,7 @@ static Run *find_or_add_run(Excerpt *excerpt, const SegmentHeader *header)
         .seen_bytes = sizeof *header,
         .bytes = FRAME_BYTES,
     };
-    g_ptr_array_add(excerpt->runs, run);
+    g_ptr_array_add(range->runs, run);
     return run;
 }
 
@@ -134,19 +134,19 @@ static void take_blocks(Run *run, uint64_t segment_bytes, uint64_t until_ns)
 }
 
 /* A segment only grows, so the part replaces what was held of it. */
-static void take_segment(Excerpt *excerpt, const TracePart *part)
+static void take_segment(BlockRange *range, const TraceChunk *chunk)
 {
-    AUTO_FD int fd = part->path ? open(part->path, TRACE_OPEN_FLAGS) : -1;
+    AUTO_FD int fd = chunk->path ? open(chunk->path, TRACE_OPEN_FLAGS) : -1;
     SegmentHeader header;
-    if (!read_at(part->bytes, fd, 0, &header, sizeof header) ||
+    if (!read_at(chunk->bytes, fd, 0, &header, sizeof header) ||
         memcmp(header.magic, TRACE_MAGIC, TRACE_MAGIC_BYTES) != 0)
         return;
-    Run *run = find_or_add_run(excerpt, &header);
+    Run *run = find_or_add_run(range, &header);
     g_bytes_unref(run->memory);
-    run->memory = part->bytes ? g_bytes_ref(part->bytes) : NULL;
+    run->memory = chunk->bytes ? g_bytes_ref(chunk->bytes) : NULL;
     fd_close(&run->fd);
     run->fd = g_steal_fd(&fd);
-    take_blocks(run, part->size, excerpt->until_ns);
+    take_blocks(run, chunk->size, range->until_ns);
 }
 
 static uint64_t run_start_ns(const Run *run)
@@ -160,18 +160,18 @@ static gint compare_runs(gconstpointer a, gconstpointer b)
     return (first > second) - (first < second);
 }
 
-void excerpt_extend(Excerpt *excerpt, const GPtrArray *parts, uint64_t max_bytes)
+void block_range_extend(BlockRange *range, const GPtrArray *chunks, uint64_t max_bytes)
 {
-    for (guint i = 0; i < parts->len; i++)
-        take_segment(excerpt, parts->pdata[i]);
+    for (guint i = 0; i < chunks->len; i++)
+        take_segment(range, chunks->pdata[i]);
 
     /* A segment that was let go may have come again. */
-    GPtrArray *runs = excerpt->runs;
+    GPtrArray *runs = range->runs;
     g_ptr_array_sort(runs, compare_runs);
-    uint64_t bytes = excerpt_bytes(excerpt);
+    uint64_t bytes = block_range_bytes(range);
     while (runs->len > 1 && (bytes -= ((const Run *)runs->pdata[0])->bytes) > max_bytes) {
         g_ptr_array_remove_index(runs, 0);
-        excerpt->is_cut = true;
+        range->is_cut = true;
     }
 }
 
@@ -190,25 +190,25 @@ static guint find_checkpoint(const Run *run, guint index)
 }
 
 /* The first checkpoint but one: of the first run if it has that, and else of the second. */
-static const Block *next_start(const Excerpt *excerpt)
+static const Block *next_start(const BlockRange *range)
 {
-    const Run *run = excerpt->runs->pdata[0];
+    const Run *run = range->runs->pdata[0];
     guint index = find_checkpoint(run, find_checkpoint(run, 0) + 1);
     if (index < run->blocks->len)
         return block_at(run, index);
-    if (excerpt->runs->len == 1)
+    if (range->runs->len == 1)
         return NULL;
-    run = excerpt->runs->pdata[1];
+    run = range->runs->pdata[1];
     return block_at(run, find_checkpoint(run, 0));
 }
 
 /* Gives up all before next_start(). The blocks that it depends on take its time. */
-static void start_later(Excerpt *excerpt)
+static void start_later(BlockRange *range)
 {
-    Run *run = excerpt->runs->pdata[0];
+    Run *run = range->runs->pdata[0];
     guint index = find_checkpoint(run, find_checkpoint(run, 0) + 1);
     if (index == run->blocks->len) {
-        g_ptr_array_remove_index(excerpt->runs, 0);
+        g_ptr_array_remove_index(range->runs, 0);
         return;
     }
     uint64_t time_ns = block_at(run, index)->header.start_ns;
@@ -220,35 +220,35 @@ static void start_later(Excerpt *excerpt)
     }
 }
 
-static void drop_useless_runs(Excerpt *excerpt)
+static void drop_useless_runs(BlockRange *range)
 {
-    for (guint i = excerpt->runs->len; i-- > 0;) {
-        const Run *run = excerpt->runs->pdata[i];
+    for (guint i = range->runs->len; i-- > 0;) {
+        const Run *run = range->runs->pdata[i];
         if (find_checkpoint(run, 0) == run->blocks->len ||
-            (i && run_start_ns(run) > excerpt->until_ns))
-            g_ptr_array_remove_index(excerpt->runs, i);
+            (i && run_start_ns(run) > range->until_ns))
+            g_ptr_array_remove_index(range->runs, i);
     }
 }
 
-bool excerpt_settle(Excerpt *excerpt, uint64_t max_bytes, GError **error)
+bool block_range_settle(BlockRange *range, uint64_t max_bytes, GError **error)
 {
-    drop_useless_runs(excerpt);
-    if (!excerpt->runs->len)
+    drop_useless_runs(range);
+    if (!range->runs->len)
         return fail(error, ERROR_NOT_FOUND, "the session has no trace of that time");
 
-    for (const Block *start; (start = next_start(excerpt)); start_later(excerpt)) {
-        if (start->header.start_ns < excerpt->since_ns)
+    for (const Block *start; (start = next_start(range)); start_later(range)) {
+        if (start->header.start_ns < range->since_ns)
             continue;
-        if (excerpt_bytes(excerpt) <= max_bytes)
+        if (block_range_bytes(range) <= max_bytes)
             break;
-        excerpt->is_cut = true;
+        range->is_cut = true;
     }
 
     /* If even the last checkpoint is too far back, the end has to give. */
-    Run *last = excerpt->runs->pdata[excerpt->runs->len - 1];
+    Run *last = range->runs->pdata[range->runs->len - 1];
     while (last->bytes > max_bytes && last->blocks->len > find_checkpoint(last, 0) + 1) {
         remove_block(last, last->blocks->len - 1);
-        excerpt->is_cut = true;
+        range->is_cut = true;
     }
     last->is_sealed = true;
     return last->bytes <= max_bytes ||
@@ -262,29 +262,29 @@ static void append_header(GByteArray *out, BlockHeader header, uint32_t salt)
     g_byte_array_append(out, (const guint8 *)&header, sizeof header);
 }
 
-bool excerpt_read(Excerpt *excerpt, GByteArray *out, size_t enough, GError **error)
+bool block_range_read(BlockRange *range, GByteArray *out, size_t enough, GError **error)
 {
-    while (excerpt->runs->len && out->len < enough) {
-        const Run *run = excerpt->runs->pdata[0];
-        if (!excerpt->next_block)
+    while (range->runs->len && out->len < enough) {
+        const Run *run = range->runs->pdata[0];
+        if (!range->next_block)
             g_byte_array_append(out, (const guint8 *)&run->header, sizeof run->header);
 
-        const Block *block = block_at(run, excerpt->next_block++);
+        const Block *block = block_at(run, range->next_block++);
         append_header(out, block->header, run->header.salt);
         guint size = block->header.size;
         g_byte_array_set_size(out, out->len + size);
         if (size &&
             !read_at(run->memory, run->fd, block->offset, out->data + out->len - size, size))
             return fail(error, ERROR_FAILED, "one of the session's segments cannot be read");
-        if (excerpt->next_block < run->blocks->len)
+        if (range->next_block < run->blocks->len)
             continue;
 
         uint64_t end_ns = block->header.end_ns;
         if (run->is_sealed)
             append_header(out, (BlockHeader){BLOCK_SEAL, .start_ns = end_ns, .end_ns = end_ns},
                           run->header.salt);
-        g_ptr_array_remove_index(excerpt->runs, 0);
-        excerpt->next_block = 0;
+        g_ptr_array_remove_index(range->runs, 0);
+        range->next_block = 0;
     }
     return true;
 }

@@ -1,6 +1,6 @@
-#include "daemon/control/standing.h"
+#include "daemon/control/config_sessions.h"
 
-#include "daemon/control/saved.h"
+#include "daemon/control/session_state.h"
 #include "lib/protocol.h"
 
 static bool config_has(const Service *service, const Session *session)
@@ -18,12 +18,12 @@ static bool config_has(const Service *service, const Session *session)
 
 static bool resume(Service *service, const char *name, GError **error)
 {
-    g_auto(SavedSession) saved = {0};
-    if (!saved_read(service->facilities.store, name, &saved, error))
+    g_auto(SessionState) saved = {0};
+    if (!session_state_read(service->context.store, name, &saved, error))
         return false;
     Session *session = g_steal_pointer(&saved.session);
     bool is_wanted = saved.was_live && (!session->from_config || config_has(service, session));
-    bool is_live = is_wanted && session_resume(session, &service->facilities, saved.processes,
+    bool is_live = is_wanted && session_resume(session, &service->context, saved.processes,
                                                saved.was_paused, error);
     if (is_live)
         g_message("session %s has resumed", name);
@@ -35,9 +35,9 @@ static bool resume(Service *service, const char *name, GError **error)
     return is_live || !is_wanted;
 }
 
-void standing_resume(Service *service)
+void resume_saved_sessions(Service *service)
 {
-    g_auto(GStrv) names = saved_list(service->facilities.store);
+    g_auto(GStrv) names = session_state_list(service->context.store);
     for (char **name = names; *name; name++) {
         g_autoptr(GError) error = NULL;
         if (!resume(service, *name, &error))
@@ -60,7 +60,7 @@ static bool start_rule(Service *service, const json_t *fields, GError **error)
     g_autoptr(GArray) no_pids = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(Session) session = session_new(options.name, &options, no_pids, (User){0});
     session->from_config = true;
-    if (!service_prepare(service, error) || !session_start(session, &service->facilities, error))
+    if (!service_prepare(service, error) || !session_start(session, &service->context, error))
         return false;
     g_message("attach %s, for the config", session->name);
     service_save(service, session);
@@ -68,7 +68,7 @@ static bool start_rule(Service *service, const json_t *fields, GError **error)
     return true;
 }
 
-void standing_apply_config(Service *service)
+void config_sessions_apply(Service *service)
 {
     for (guint i = 0; i < service->sessions->len; i++) {
         Session *session = service->sessions->pdata[i];

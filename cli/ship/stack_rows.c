@@ -1,4 +1,4 @@
-#include "cli/fleet/stack_rows.h"
+#include "cli/ship/stack_rows.h"
 
 #include "cli/analysis/stack_names.h"
 #include "lib/base/text.h"

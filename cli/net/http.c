@@ -1,4 +1,4 @@
-#include "cli/ship/http.h"
+#include "cli/net/http.h"
 
 #include <curl/curl.h>
 

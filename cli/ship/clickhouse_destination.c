@@ -1,7 +1,7 @@
 /* The destination of `dial9ctl ship` that inserts digests, and notes where snapshots are. */
-#include "cli/fleet/clickhouse.h"
-#include "cli/fleet/rows.h"
-#include "cli/fleet/schema.h"
+#include "cli/net/clickhouse.h"
+#include "cli/ship/clickhouse_rows.h"
+#include "cli/ship/clickhouse_schema.h"
 #include "cli/ship/destination.h"
 #include "lib/protocol.h"
 
@@ -21,17 +21,17 @@ static void inserter_free(void *context)
     g_free(inserter);
 }
 
-static bool deliver(void *context, const GPtrArray *parcels, GError **error)
+static bool deliver(void *context, const GPtrArray *files, GError **error)
 {
     const Inserter *inserter = context;
     g_autoptr(json_t) digests = json_array();
     g_autoptr(json_t) snapshots = json_array();
-    for (guint i = 0; i < parcels->len; i++) {
-        const Parcel *parcel = parcels->pdata[i];
-        if (parcel->kind == PARCEL_SNAPSHOT)
-            rows_add_snapshot(snapshots, parcel);
+    for (guint i = 0; i < files->len; i++) {
+        const ShipFile *file = files->pdata[i];
+        if (file->kind == SHIP_SNAPSHOT)
+            rows_add_snapshot(snapshots, file);
         else
-            rows_add_digest(digests, parcel, inserter->stacks);
+            rows_add_digest(digests, file, inserter->stacks);
     }
     /* Stacks go first, so that no row refers to one that is not there. */
     g_autoptr(json_t) stacks = stack_rows_take(inserter->stacks);
@@ -68,7 +68,7 @@ bool clickhouse_destination_open(Destination *destination, const ShipSettings *s
     *destination = (Destination){
         .name = "clickhouse",
         .address = g_strdup(clickhouse_address(clickhouse)),
-        .takes = {[PARCEL_SNAPSHOT] = true, [PARCEL_DIGEST] = true},
+        .takes = {[SHIP_SNAPSHOT] = true, [SHIP_DIGEST] = true},
         .max_batch = MAX_BATCH,
         .context = inserter,
         .deliver = deliver,

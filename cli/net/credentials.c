@@ -1,6 +1,6 @@
-#include "cli/ship/credentials.h"
+#include "cli/net/credentials.h"
 
-#include "cli/ship/http.h"
+#include "cli/net/http.h"
 #include "lib/protocol.h"
 
 #define METADATA_ENDPOINT "http://169.254.169.254"

@@ -4,7 +4,7 @@
 #include "daemon/control/service.h"
 
 /* These log what they do, and what they cannot. */
-void standing_resume(Service *service);
+void resume_saved_sessions(Service *service);
 
 /* Starts, restarts and ends sessions to match the config. Those that match already run on. */
-void standing_apply_config(Service *service);
+void config_sessions_apply(Service *service);

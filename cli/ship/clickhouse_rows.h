@@ -1,0 +1,9 @@
+/* Turns what is shipped into rows of the tables in schema.c. */
+#pragma once
+
+#include "cli/ship/ship_file.h"
+#include "cli/ship/stack_rows.h"
+
+/* These append objects to the array `rows`. */
+void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks);
+void rows_add_snapshot(json_t *rows, const ShipFile *file);
