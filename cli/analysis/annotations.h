@@ -10,7 +10,7 @@
 
 static inline bool event_is_annotation(const TraceEvent *event)
 {
-    return event->type >= EVENT_COUNTER;
+    return trace_event_layouts[event->type].is_annotation;
 }
 
 /* Whether it covers the time from trace_event_start_ns(). A free has an age, but is an instant. */

@@ -1,5 +1,6 @@
 #include "cli/analysis/summary.h"
 
+#include "cli/analysis/annotations.h"
 #include "cli/terminal/output.h"
 
 static void free_row(void *data)
@@ -128,7 +129,7 @@ static bool add_event(void *context, const TraceEvent *event)
     Summary *summary = context;
     summary->events++;
     incidents_add(&summary->incidents, event);
-    if (event->type >= EVENT_MARK)
+    if (event_is_annotation(event))
         spans_add(summary->spans, event);
     if (event->type == EVENT_SWITCH_OUT) {
         ThreadSummary *row = row_of(summary, event->thread);

@@ -158,7 +158,7 @@ static bool add_event(void *context, const TraceEvent *event)
 {
     Schedule *schedule = context;
     const ScheduleSink *sink = schedule->sink;
-    if ((event->type > EVENT_WAKEUP && !event_is_annotation(event)) ||
+    if ((!trace_event_is_scheduling(event) && !event_is_annotation(event)) ||
         (event->thread && !thread_filter_matches(schedule->filter, event->thread)))
         return true;
     correct_before(schedule, event->time_ns);

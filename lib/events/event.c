@@ -33,16 +33,18 @@ static const TraceDetails contexts = {context_names, WAKER_CONTEXT_COUNT, WAKER_
 static const TraceDetails reasons = {reason_names, GAP_REASON_COUNT, GAP_UNKNOWN};
 static const TraceDetails sheddings = {shedding_names, SHEDDING_COUNT, SHED_TIMELINE};
 
+#define SCHEDULING .is_scheduling = true
+#define ANNOTATION .is_annotation = true
 #define ON_CPU .has_thread = true, .has_cpu = true
 #define LASTED(field) .duration = (field), .duration_is_past = true
 
 const TraceEventLayout trace_event_layouts[EVENT_TYPE_COUNT] = {
-    [EVENT_SAMPLE] = {"sample", ON_CPU, .stack = "stack", .value = "period_ns"},
-    [EVENT_SWITCH_OUT] = {"switch_out", ON_CPU, .detail = "state", .details = &states,
+    [EVENT_SAMPLE] = {"sample", SCHEDULING, ON_CPU, .stack = "stack", .value = "period_ns"},
+    [EVENT_SWITCH_OUT] = {"switch_out", SCHEDULING, ON_CPU, .detail = "state", .details = &states,
                           .other = "next", .stack = "stack", .value = "weight",
                           .value_is_optional = true},
-    [EVENT_SWITCH_IN] = {"switch_in", ON_CPU, .other = "prev"},
-    [EVENT_WAKEUP] = {"wakeup", ON_CPU, .detail = "waker_context", .details = &contexts,
+    [EVENT_SWITCH_IN] = {"switch_in", SCHEDULING, ON_CPU, .other = "prev"},
+    [EVENT_WAKEUP] = {"wakeup", SCHEDULING, ON_CPU, .detail = "waker_context", .details = &contexts,
                       .other = "waker", .stack = "waker_stack", .stack_is_optional = true},
     [EVENT_LOST] = {"lost", .value = "count", .duration = "duration_ns"},
     [EVENT_FOUND] = {"found", ON_CPU, .detail = "state", .details = &states, .stack = "stack",
@@ -54,22 +56,23 @@ const TraceEventLayout trace_event_layouts[EVENT_TYPE_COUNT] = {
     [EVENT_SHED] = {"shed", .detail = "shedding", .details = &sheddings},
     [EVENT_CRASH] = {"crash", .has_thread = true, .value = "signal"},
     [EVENT_OOM] = {"oom", .has_thread = true},
-    [EVENT_COUNTER] = {"counter", .has_thread = true, .topic_details = "labels", .value = "value"},
-    [EVENT_MARK] = {"mark", .topic_details = "args"},
-    [EVENT_PROBE] = {"probe", ON_CPU, .topic_details = "args"},
-    [EVENT_SPAN] = {"span", ON_CPU, .topic_details = "labels", LASTED("duration_ns"),
+    [EVENT_COUNTER] = {"counter", ANNOTATION, .has_thread = true, .topic_details = "labels",
+                       .value = "value"},
+    [EVENT_MARK] = {"mark", ANNOTATION, .topic_details = "args"},
+    [EVENT_PROBE] = {"probe", ANNOTATION, ON_CPU, .topic_details = "args"},
+    [EVENT_SPAN] = {"span", ANNOTATION, ON_CPU, .topic_details = "labels", LASTED("duration_ns"),
                     .stack = "stack", .stack_is_optional = true},
-    [EVENT_POLL] = {"poll", ON_CPU, .topic_details = "labels", LASTED("duration_ns"),
+    [EVENT_POLL] = {"poll", ANNOTATION, ON_CPU, .topic_details = "labels", LASTED("duration_ns"),
                     .value = "task"},
-    [EVENT_TASK_WAKE] = {"task_wake", ON_CPU, .value = "task"},
-    [EVENT_FAULT] = {"fault", ON_CPU, .stack = "stack", .value = "bytes"},
-    [EVENT_ALLOCATION] = {"allocation", ON_CPU, .stack = "stack", .value = "bytes"},
-    [EVENT_FREE] = {"free", ON_CPU, .stack = "stack", .stack_is_optional = true, .value = "bytes",
-                    LASTED("age_ns")},
-    [EVENT_INTERRUPT] = {"interrupt", ON_CPU, .detail = "context", .details = &contexts,
+    [EVENT_TASK_WAKE] = {"task_wake", ANNOTATION, ON_CPU, .value = "task"},
+    [EVENT_FAULT] = {"fault", ANNOTATION, ON_CPU, .stack = "stack", .value = "bytes"},
+    [EVENT_ALLOCATION] = {"allocation", ANNOTATION, ON_CPU, .stack = "stack", .value = "bytes"},
+    [EVENT_FREE] = {"free", ANNOTATION, ON_CPU, .stack = "stack", .stack_is_optional = true,
+                    .value = "bytes", LASTED("age_ns")},
+    [EVENT_INTERRUPT] = {"interrupt", ANNOTATION, ON_CPU, .detail = "context", .details = &contexts,
                          .topic_details = "labels", LASTED("duration_ns")},
-    [EVENT_PERF_SAMPLE] = {"sample", ON_CPU, .topic_details = "labels", .stack = "stack",
-                           .value = "period"},
+    [EVENT_PERF_SAMPLE] = {"sample", ANNOTATION, ON_CPU, .topic_details = "labels",
+                           .stack = "stack", .value = "period"},
 };
 
 static const char *detail_name(const TraceDetails *details, unsigned value)

@@ -5,6 +5,7 @@
 
 /* The enums in this file are stored in traces, so they only grow. */
 
+/* The order of the types means nothing: trace_event_layouts says what each one is. */
 typedef enum TraceEventType {
     EVENT_SAMPLE,     /* stack; value: the sampling period in ns */
     EVENT_SWITCH_OUT, /* detail: ThreadState; other: the next thread; stack, unless it has exited */
@@ -106,6 +107,8 @@ typedef struct TraceDetails {
  */
 typedef struct TraceEventLayout {
     const char *name;
+    bool is_scheduling; /* a switch, wakeup or CPU clock sample; these are nearly all of a trace */
+    bool is_annotation; /* it tells no thread's state, and is shown beside the timeline */
     bool has_thread;
     bool has_cpu;
     bool stack_is_optional; /* so that its absence is no loss */
@@ -121,6 +124,11 @@ typedef struct TraceEventLayout {
 } TraceEventLayout;
 
 extern const TraceEventLayout trace_event_layouts[EVENT_TYPE_COUNT];
+
+static inline bool trace_event_is_scheduling(const TraceEvent *event)
+{
+    return trace_event_layouts[event->type].is_scheduling;
+}
 
 /* Whether the event should have a stack, so that none is a loss. */
 static inline bool trace_event_needs_stack(const TraceEvent *event)
