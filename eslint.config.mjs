@@ -24,7 +24,7 @@ export default [
     },
   },
   {
-    files: ['cli/viewer/page/*.js'],
+    files: ['cli/page/web/*.js'],
     languageOptions: {globals: globals.browser},
     rules: {
       'no-restricted-properties': [

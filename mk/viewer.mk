@@ -1,12 +1,12 @@
 # Embeds the viewer's pages in dial9ctl, without Node.js. That serves only to lint and test them.
 
-PAGE_SOURCES := cli/viewer/page
+PAGE_SOURCES := cli/page/web
 PAGE_FILES := style.css timeline_page.html timeline_page.js flame_page.html flame_page.js
 
 # The bytes of standard input and a final zero, as the members of a C array.
 AS_C_BYTES := { od -An -v -tu1 | sed 's/[0-9]\+/&,/g' && echo 0; }
 
-$(BUILD)/cli/viewer/page.o: $(PAGE_FILES:%=$(BUILD)/viewer/%.inc)
+$(BUILD)/cli/page/page.o: $(PAGE_FILES:%=$(BUILD)/viewer/%.inc)
 
 $(BUILD)/viewer/%.js.inc: $(wildcard $(PAGE_SOURCES)/*.js) mk/bundle.awk
 	@mkdir -p $(@D)

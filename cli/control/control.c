@@ -1,6 +1,6 @@
 /* The commands that start, change and end sessions. Each one's name is its protocol command. */
+#include "cli/client/client.h"
 #include "cli/commands.h"
-#include "cli/control/client.h"
 #include "cli/terminal/output.h"
 #include "lib/base/text.h"
 #include "lib/config/session_options.h"

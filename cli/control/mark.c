@@ -1,6 +1,6 @@
 /* `dial9ctl mark`. The daemon checks the limits. */
+#include "cli/client/client.h"
 #include "cli/commands.h"
-#include "cli/control/client.h"
 #include "lib/base/text.h"
 
 static bool add_argument(json_t *arguments, const char *word, GError **error)

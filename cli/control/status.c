@@ -1,6 +1,6 @@
 /* The commands that show what the daemon is doing: list and status. */
+#include "cli/client/client.h"
 #include "cli/commands.h"
-#include "cli/control/client.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"
 #include "lib/base/units.h"

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/export/exporter.h"
-#include "cli/files/interruption.h"
+#include "cli/files/signal_cleanup.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 
@@ -147,7 +147,7 @@ static bool run_export(Invocation *invocation, GError **error)
     if (!invocation_parse(invocation, error))
         return false;
 
-    interruption_watch();
+    signal_cleanup_start();
     Export export = {.selection = &selection, .path = path ? path : "-"};
     bool written = choose_format(&export, format_name, kind_name, error) &&
                    selection_open(&selection, invocation, error) &&

@@ -1,6 +1,6 @@
 /* A flame graph, as a page that works offline. */
 #include "cli/export/exporter.h"
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
 
 static const char *const titles[PROFILE_KIND_COUNT] = {
     [PROFILE_CPU] = "CPU samples",

@@ -1,7 +1,7 @@
 #include "cli/files/output_directory.h"
 
-#include "cli/files/interruption.h"
 #include "cli/files/output_file.h"
+#include "cli/files/signal_cleanup.h"
 #include "lib/base/fd.h"
 
 #include <dirent.h>
@@ -102,7 +102,7 @@ OutputDirectory *output_directory_open(const char *path, const OutputSignature *
         fail_errno(error, "cannot write %s", path);
         return NULL;
     }
-    interruption_removes(directory->temporary_path);
+    signal_cleanup_add(directory->temporary_path);
     return g_steal_pointer(&directory);
 }
 
@@ -124,7 +124,7 @@ void output_directory_append(OutputDirectory *directory, const char *name, const
     int flags = O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
     if (g_hash_table_add(directory->names, g_strdup(name))) {
         g_autofree char *path = g_build_filename(directory->temporary_path, name, NULL);
-        interruption_removes(path);
+        signal_cleanup_add(path);
         flags |= O_CREAT | O_EXCL;
     }
     AUTO_FD int fd = openat(directory->fd, name, flags, 0666);

@@ -1,6 +1,6 @@
 #include "cli/files/output_file.h"
 
-#include "cli/files/interruption.h"
+#include "cli/files/signal_cleanup.h"
 #include "lib/base/fd.h"
 
 #include <fcntl.h>
@@ -49,7 +49,7 @@ static int open_temporary(OutputFile *file)
     g_autofree char *path = g_build_filename(directory, ".dial9-XXXXXX", NULL);
     int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, replaces ? old.st_mode & 0666 : 0666);
     if (fd >= 0) {
-        interruption_removes(path);
+        signal_cleanup_add(path);
         file->temporary_path = g_steal_pointer(&path);
         give_to_sudo_user(fd);
     }

@@ -3,7 +3,7 @@
 #include "cli/files/output_file.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/sums.h"
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
 #include "lib/protocol.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "cli/reading/diff.h"
 
 #include "cli/commands.h"
-#include "cli/report/report.h"
+#include "cli/report/report_data.h"
 #include "cli/terminal/output.h"
 
 #define DEFAULT_TOP 5

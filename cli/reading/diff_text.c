@@ -1,5 +1,6 @@
 #include "cli/reading/diff.h"
-#include "cli/report/report.h"
+#include "cli/report/report_data.h"
+#include "cli/report/stack_text.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"

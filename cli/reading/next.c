@@ -1,6 +1,6 @@
 #include "cli/reading/next.h"
 
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 #include "cli/terminal/output.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"

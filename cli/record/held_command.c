@@ -1,7 +1,7 @@
 #include "cli/record/held_command.h"
 
-#include "cli/process.h"
 #include "lib/base/fd.h"
+#include "lib/base/process_wait.h"
 
 #include <sys/socket.h>
 

@@ -1,8 +1,8 @@
 #include "cli/record/private_daemon.h"
 
-#include "cli/process.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
+#include "lib/base/process_wait.h"
 #include "lib/base/units.h"
 #include "lib/config/config.h"
 #include "lib/protocol.h"

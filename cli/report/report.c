@@ -8,39 +8,6 @@
 #define DEFAULT_TOP_THREADS 20
 #define DEFAULT_TOP_PROBLEMS 8
 
-const Percentile report_percentiles[REPORT_PERCENTILES] = {
-    {"p50", "p50_ns", 500},    {"p90", "p90_ns", 900},  {"p99", "p99_ns", 990},
-    {"p99.9", "p999_ns", 999}, {"max", "max_ns", 1000},
-};
-
-Findings *selection_findings(Selection *selection)
-{
-    Findings *findings = findings_new(selection->reader, selection->window);
-    findings_set_socket(findings, selection->unusual_socket);
-    TraceConsumer consumer = findings_consumer(findings);
-    selection_replay(selection, &consumer);
-    findings_finish(findings);
-    return findings;
-}
-
-const TraceOrigin *report_origin(const Report *report)
-{
-    size_t index = report->reader->segments->len - 1;
-    while (trace_reader_segment(report->reader, index)->start_ns > report->summary->window.until_ns)
-        index--;
-    return &trace_reader_segment(report->reader, index)->origin;
-}
-
-double report_cpus_used(const Report *report)
-{
-    const Summary *summary = report->summary;
-    double running_ns = 0;
-    for (guint i = 0; i < summary->threads->len; i++)
-        running_ns +=
-            (double)((ThreadSummary *)summary->threads->pdata[i])->state_ns[THREAD_RUNNING];
-    return running_ns / (double)MAX(summary->window.until_ns - summary->window.since_ns, 1);
-}
-
 static bool run_report(Invocation *invocation, GError **error)
 {
     g_auto(Selection) selection = {0};

@@ -1,5 +1,5 @@
 /* The parts of a report that come from counters and marks, in both forms. */
-#include "cli/report/report.h"
+#include "cli/report/report_sections.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"

@@ -1,5 +1,6 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/report/report.h"
+#include "cli/report/report_sections.h"
 #include "cli/selection/times.h"
 #include "lib/base/text.h"
 
@@ -112,21 +113,6 @@ static json_t *cpus_json(const Summary *summary)
                                   json_pack("{s:i, s:I}", "cpu", cpu, "running_ns", running_ns));
     }
     return array;
-}
-
-json_t *delays_json(const Histogram *delays)
-{
-    json_t *object = json_object();
-    set_count(object, "count", delays->count);
-    for (size_t i = 0; i < REPORT_PERCENTILES; i++) {
-        const Percentile *percentile = &report_percentiles[i];
-        if (delays->count)
-            set_count(object, percentile->field,
-                      histogram_quantile(delays, percentile->thousandths));
-        else
-            json_object_set_new(object, percentile->field, json_null());
-    }
-    return object;
 }
 
 static json_t *top_stacks_json(StackTotals *totals, unsigned limit)

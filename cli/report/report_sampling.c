@@ -1,8 +1,8 @@
 /* The sections of a report on what --event and --memory sampled. */
 #include "cli/analysis/stack_names.h"
-#include "cli/report/report.h"
+#include "cli/report/report_sections.h"
+#include "cli/report/stack_text.h"
 #include "cli/terminal/output.h"
-#include "cli/terminal/wrapping.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 

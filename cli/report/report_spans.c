@@ -1,10 +1,10 @@
 /* The sections of a report on what --span, --tokio-polls and --usdt saw. */
 #include "cli/analysis/stack_names.h"
-#include "cli/report/report.h"
+#include "cli/report/report_sections.h"
+#include "cli/report/stack_text.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"
-#include "cli/terminal/wrapping.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 

@@ -1,5 +1,7 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/report/report.h"
+#include "cli/report/report_sections.h"
+#include "cli/report/stack_text.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"

@@ -1,6 +1,6 @@
 #include "cli/selection/selection.h"
 
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
 #include "lib/base/units.h"

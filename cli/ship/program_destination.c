@@ -1,8 +1,8 @@
 /* Runs the user's program on each file. No shell is involved, so no name is ever interpreted. */
-#include "cli/process.h"
 #include "cli/ship/destination.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
+#include "lib/base/process_wait.h"
 #include "lib/base/units.h"
 
 #include <signal.h>

@@ -20,7 +20,7 @@ typedef struct Span {
     uint32_t waker_stack;
     uint32_t weight;
     uint16_t cpu;
-    uint8_t look;
+    uint8_t display;
     uint8_t state;
     uint8_t kind;
     uint8_t context;
@@ -52,7 +52,7 @@ static const Column span_columns[] = {
     COLUMN(Span, waker_stack, "wakerStack", false),
     COLUMN(Span, weight, "weight", false),
     COLUMN(Span, cpu, "cpu", false),
-    COLUMN(Span, look, "look", false),
+    COLUMN(Span, display, "display", false),
     COLUMN(Span, state, "state", false),
     COLUMN(Span, kind, "kind", false),
     COLUMN(Span, context, "context", false),
@@ -152,7 +152,7 @@ static void add_sample(Lanes *lanes, const TraceEvent *event)
         g_array_append_val(lanes->samples, sample);
         return;
     }
-    Cell cell = {.thread = sample.thread, .look = LOOK_SAMPLE, .amount = 1};
+    Cell cell = {.thread = sample.thread, .display = DISPLAY_SAMPLE, .amount = 1};
     slices_add(&lanes->activity, cell, sample.time_ns);
     set_stack(lanes, &cell, sample.stack, event->stack);
     slices_add(&lanes->profile, cell, sample.time_ns);
@@ -165,11 +165,11 @@ static bool add_event(void *lanes, const TraceEvent *event)
     return true;
 }
 
-static Span span_of(const Lanes *lanes, const Interval *interval, Look look)
+static Span span_of(const Lanes *lanes, const Interval *interval, DisplayState display)
 {
     const Contents *contents = lanes->contents;
     bool is_wait = thread_state_is_wait(interval->state);
-    StackRank rank = is_wait && look_is_lost_time(look) ? RANK_STALL : RANK_ORDINARY;
+    StackRank rank = is_wait && display_state_is_lost_time(display) ? RANK_STALL : RANK_ORDINARY;
     return (Span){
         .start_ns = contents_time(contents, interval->start_ns),
         .length_ns = interval->end_ns - interval->start_ns,
@@ -182,7 +182,7 @@ static Span span_of(const Lanes *lanes, const Interval *interval, Look look)
         .waker_stack = stack_tree_add(contents->stacks, interval->waker_stack, rank),
         .weight = interval_weight(interval),
         .cpu = interval->cpu,
-        .look = look,
+        .display = display,
         .state = interval->state,
         .kind = interval_wait_kind(contents->rules, interval),
         .context = interval->waker_context,
@@ -195,35 +195,35 @@ static Span span_of(const Lanes *lanes, const Interval *interval, Look look)
 static void add_interval(void *context, const Interval *interval)
 {
     Lanes *lanes = context;
-    Look look = interval_look(lanes->contents->rules, interval);
+    DisplayState display = interval_display_state(lanes->contents->rules, interval);
     ListedThread *entry = thread_list_entry(lanes->contents->threads, interval->thread);
-    entry->look_ns[look] += interval->end_ns - interval->start_ns;
-    if (exactness_keeps(&lanes->exactness, look, interval_stay_ns(interval))) {
-        Span span = span_of(lanes, interval, look);
+    entry->display_ns[display] += interval->end_ns - interval->start_ns;
+    if (exactness_keeps(&lanes->exactness, display, interval_stay_ns(interval))) {
+        Span span = span_of(lanes, interval, display);
         g_array_append_val(lanes->spans, span);
         return;
     }
 
     uint64_t start_ns = contents_time(lanes->contents, interval->start_ns);
     uint64_t end_ns = contents_time(lanes->contents, interval->end_ns);
-    Cell cell = {.thread = entry->number, .look = look, .amount = 1};
-    cell.detail = cell.rough_detail = look == LOOK_RUNNING ? interval->cpu : NO_CPU;
+    Cell cell = {.thread = entry->number, .display = display, .amount = 1};
+    cell.detail = cell.rough_detail = display == DISPLAY_RUNNING ? interval->cpu : NO_CPU;
     slices_add_stretch(&lanes->activity, cell, start_ns, end_ns);
     set_stack(lanes, &cell, stack_of(lanes, interval, RANK_ORDINARY), interval_stack(interval));
     cell.amount = interval_weight(interval);
     slices_add_stretch(&lanes->profile, cell, start_ns, end_ns);
 }
 
-static void add_digested(Lanes *lanes, const TraceThread *thread, Look look, uint32_t stack,
-                         uint64_t amount)
+static void add_digested(Lanes *lanes, const TraceThread *thread, DisplayState display,
+                         uint32_t stack, uint64_t amount)
 {
     if (!amount)
         return;
     ListedThread *entry = thread_list_entry(lanes->contents->threads, thread);
-    if (look != LOOK_SAMPLE)
-        entry->look_ns[look] += amount;
+    if (display != DISPLAY_SAMPLE)
+        entry->display_ns[display] += amount;
     Cell cell = {.thread = entry->number,
-                 .look = look,
+                 .display = display,
                  .detail = stack,
                  .rough_detail = stack ? NODE_OTHER : NODE_NONE,
                  .amount = amount};
@@ -236,9 +236,9 @@ static void add_digested_stalls(Lanes *lanes, const Digest *digest, const StallL
     for (guint i = 0; i < stalls->stalls->len; i++) {
         Interval stall = *stall_at(stalls, i);
         stall.start_ns = CLAMP(stall.entered_ns, digest->start_ns, stall.end_ns);
-        if (!exactness_keeps(&lanes->exactness, LOOK_STALLED, interval_stay_ns(&stall)))
+        if (!exactness_keeps(&lanes->exactness, DISPLAY_STALLED, interval_stay_ns(&stall)))
             continue;
-        Span span = span_of(lanes, &stall, interval_look(lanes->contents->rules, &stall));
+        Span span = span_of(lanes, &stall, interval_display_state(lanes->contents->rules, &stall));
         span.weight = 0;
         span.is_digested = true;
         g_array_append_val(lanes->spans, span);
@@ -250,17 +250,18 @@ static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
     Lanes *lanes = context;
     for (guint i = 0; i < digest->threads->len; i++) {
         const DigestThread *row = digest->threads->pdata[i];
-        add_digested(lanes, row->thread, LOOK_RUNNING, NODE_NONE, row->state_ns[THREAD_RUNNING]);
-        add_digested(lanes, row->thread, LOOK_UNKNOWN, NODE_NONE, row->state_ns[THREAD_UNKNOWN]);
+        add_digested(lanes, row->thread, DISPLAY_RUNNING, NODE_NONE, row->state_ns[THREAD_RUNNING]);
+        add_digested(lanes, row->thread, DISPLAY_UNKNOWN, NODE_NONE, row->state_ns[THREAD_UNKNOWN]);
     }
     for (guint i = 0; i < digest->totals->len; i++) {
         const DigestTotal *total = digest->totals->pdata[i];
         Interval stay = {.thread = total->thread, .state = total->state, .stack = total->stack};
         if (total->state == THREAD_RUNNING)
-            add_digested(lanes, total->thread, LOOK_SAMPLE,
+            add_digested(lanes, total->thread, DISPLAY_SAMPLE,
                          due_stack(lanes, total->stack, RANK_ORDINARY), total->count);
         else
-            add_digested(lanes, total->thread, interval_look(lanes->contents->rules, &stay),
+            add_digested(lanes, total->thread,
+                         interval_display_state(lanes->contents->rules, &stay),
                          stack_of(lanes, &stay, RANK_ORDINARY), total->amount_ns);
     }
     add_digested_stalls(lanes, digest, &digest->finished_stalls);

@@ -1,8 +1,8 @@
 /* Collects what the lanes and flame graphs show: intervals and samples, exactly or in sums. */
 #pragma once
 
-#include "cli/viewer/census.h"
 #include "cli/viewer/contents.h"
+#include "cli/viewer/length_histogram.h"
 #include "lib/trace/replay.h"
 
 typedef struct Lanes Lanes;

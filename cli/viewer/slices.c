@@ -1,6 +1,6 @@
 #include "cli/viewer/slices.h"
 
-#include "cli/viewer/look.h"
+#include "cli/viewer/display_state.h"
 #include "lib/base/clock.h"
 
 #include <string.h>
@@ -12,16 +12,16 @@
 #define SAMPLE_WEIGHT_NS (10 * NS_PER_MS)
 
 static const Column columns[] = {
-    COLUMN(Cell, thread, "thread", true),  COLUMN(Cell, slice, "slice", true),
-    COLUMN(Cell, look, "look", false),     COLUMN(Cell, detail, "detail", false),
-    COLUMN(Cell, amount, "amount", false), {0},
+    COLUMN(Cell, thread, "thread", true),    COLUMN(Cell, slice, "slice", true),
+    COLUMN(Cell, display, "display", false), COLUMN(Cell, detail, "detail", false),
+    COLUMN(Cell, amount, "amount", false),   {0},
 };
 
 static guint hash_cell(const void *data)
 {
     const Cell *cell = data;
     return ((cell->thread * 0x9e3779b1U + cell->slice) * 0x85ebca6bU + cell->detail) * 31 +
-           cell->look;
+           cell->display;
 }
 
 static gboolean is_same_cell(const void *a, const void *b)
@@ -86,8 +86,9 @@ static void widen(Slices *slices)
 static int lightest_first(const void *a, const void *b)
 {
     const Cell *first = a, *second = b;
-    uint64_t first_ns = first->amount * (first->look == LOOK_SAMPLE ? SAMPLE_WEIGHT_NS : 1);
-    uint64_t second_ns = second->amount * (second->look == LOOK_SAMPLE ? SAMPLE_WEIGHT_NS : 1);
+    uint64_t first_ns = first->amount * (first->display == DISPLAY_SAMPLE ? SAMPLE_WEIGHT_NS : 1);
+    uint64_t second_ns =
+        second->amount * (second->display == DISPLAY_SAMPLE ? SAMPLE_WEIGHT_NS : 1);
     return (first_ns > second_ns) - (first_ns < second_ns);
 }
 
@@ -140,7 +141,7 @@ static void make_room(Slices *slices)
     if (!has_room(slices))
         roughen(slices, true);
 
-    /* What is left is a few cells for each thread and look, of which there can only be so many. */
+    /* What is left is a few cells for each thread and state, of which there can only be so many. */
     if (!has_room(slices))
         slices->limits.cells = g_hash_table_size(slices->cells) / 3 * 4 + 4;
 }
@@ -171,8 +172,8 @@ static int by_place(const void *a, const void *b)
         return first->thread < second->thread ? -1 : 1;
     if (first->slice != second->slice)
         return first->slice < second->slice ? -1 : 1;
-    if (first->look != second->look)
-        return first->look < second->look ? -1 : 1;
+    if (first->display != second->display)
+        return first->display < second->display ? -1 : 1;
     return (first->detail > second->detail) - (first->detail < second->detail);
 }
 

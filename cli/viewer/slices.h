@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
 
 typedef struct Cell {
     uint32_t thread;
     uint32_t slice;
-    uint32_t look;
+    uint32_t display;
     uint32_t detail;       /* a stack or a CPU */
     uint32_t rough_detail; /* what it gives that up for, and in the end `other_detail` */
     uint64_t amount;

@@ -1,7 +1,7 @@
 /* Numbers the stacks of a page, as the nodes of a tree of names that is bounded in size. */
 #pragma once
 
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
 #include "lib/events/model.h"
 
 enum {

@@ -74,8 +74,8 @@ static json_t *entry_json(const ListedThread *entry)
     const TraceThread *thread = entry->thread;
     g_autofree char *pool = pool_name(thread);
     json_t *times = json_array();
-    for (Look look = 0; look < LOOK_STATE_COUNT; look++)
-        json_array_append_new(times, page_number(entry->look_ns[look]));
+    for (DisplayState display = 0; display < DISPLAY_STATE_COUNT; display++)
+        json_array_append_new(times, page_number(entry->display_ns[display]));
     /* clang-format off */
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
                      "pid", page_number(thread->process->pid),
@@ -84,7 +84,7 @@ static json_t *entry_json(const ListedThread *entry)
                      "pool", page_text(pool),
                      "process", page_text(thread->process->name),
                      "isRecorded", thread_is_recorded(thread),
-                     "lookNs", times);
+                     "displayNs", times);
     /* clang-format on */
 }
 

@@ -1,8 +1,8 @@
 /* Numbers the threads of a page from 1, by identity. 0 stands for none. */
 #pragma once
 
-#include "cli/viewer/look.h"
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
+#include "cli/viewer/display_state.h"
 #include "lib/events/object_cache.h"
 
 /* Of threads with a lane. As many again may be named as wakers and the like. */
@@ -11,7 +11,7 @@
 typedef struct ListedThread {
     const TraceThread *thread; /* under its last name */
     uint32_t number;
-    uint64_t look_ns[LOOK_STATE_COUNT];
+    uint64_t display_ns[DISPLAY_STATE_COUNT];
 } ListedThread;
 
 typedef struct ThreadList ThreadList;

@@ -2,62 +2,64 @@
 #include "cli/commands.h"
 #include "cli/files/output_file.h"
 #include "cli/terminal/output.h"
-#include "cli/viewer/about.h"
+#include "cli/viewer/chains.h"
 #include "cli/viewer/lanes.h"
-#include "cli/viewer/reasons.h"
+#include "cli/viewer/metadata.h"
 #include "cli/viewer/tracks.h"
 #include "lib/base/units.h"
 
 #define MAX_EXACT_INTERVALS 600000
 
 /* The first reading feeds the findings and the tracks too. */
-typedef struct Survey {
+typedef struct FirstPass {
     WaitClassifier *rules;
     Findings *findings;
     TraceConsumer next;
     Tracks *tracks;
-    Census census;
-} Survey;
+    LengthHistogram lengths;
+} FirstPass;
 
-static bool has_too_many_threads(const Survey *survey)
+static bool has_too_many_threads(const FirstPass *pass)
 {
-    return findings_summary(survey->findings)->threads->len > MAX_PAGE_THREADS;
+    return findings_summary(pass->findings)->threads->len > MAX_PAGE_THREADS;
 }
 
-static bool survey_event(void *context, const TraceEvent *event)
+static bool first_pass_event(void *context, const TraceEvent *event)
 {
-    Survey *survey = context;
-    survey->census.samples += event->type == EVENT_SAMPLE;
-    tracks_add(survey->tracks, event);
-    return survey->next.event(survey->next.context, event) &&
-           (event->type != EVENT_BORN || !has_too_many_threads(survey));
+    FirstPass *pass = context;
+    pass->lengths.samples += event->type == EVENT_SAMPLE;
+    tracks_add(pass->tracks, event);
+    return pass->next.event(pass->next.context, event) &&
+           (event->type != EVENT_BORN || !has_too_many_threads(pass));
 }
 
-static void survey_interval(void *context, const Interval *interval)
+static void first_pass_interval(void *context, const Interval *interval)
 {
-    Survey *survey = context;
-    census_add(&survey->census, interval_look(survey->rules, interval), interval_stay_ns(interval));
-    survey->next.interval(survey->next.context, interval);
+    FirstPass *pass = context;
+    length_histogram_add(&pass->lengths, interval_display_state(pass->rules, interval),
+                         interval_stay_ns(interval));
+    pass->next.interval(pass->next.context, interval);
 }
 
-static void survey_hole(void *context, const TraceHole *hole)
+static void first_pass_hole(void *context, const TraceHole *hole)
 {
-    Survey *survey = context;
-    survey->next.hole(survey->next.context, hole);
+    FirstPass *pass = context;
+    pass->next.hole(pass->next.context, hole);
 }
 
-static void survey_stalls(Survey *survey, const StallList *stalls)
+static void first_pass_stalls(FirstPass *pass, const StallList *stalls)
 {
     for (guint i = 0; i < stalls->stalls->len; i++)
-        census_add(&survey->census, LOOK_STALLED, interval_stay_ns(stall_at(stalls, i)));
+        length_histogram_add(&pass->lengths, DISPLAY_STALLED,
+                             interval_stay_ns(stall_at(stalls, i)));
 }
 
-static void survey_digest(void *context, const TraceSegment *segment, Digest *digest)
+static void first_pass_digest(void *context, const TraceSegment *segment, Digest *digest)
 {
-    Survey *survey = context;
-    survey_stalls(survey, &digest->finished_stalls);
-    survey_stalls(survey, &digest->unfinished_stalls);
-    survey->next.digest(survey->next.context, segment, digest);
+    FirstPass *pass = context;
+    first_pass_stalls(pass, &digest->finished_stalls);
+    first_pass_stalls(pass, &digest->unfinished_stalls);
+    pass->next.digest(pass->next.context, segment, digest);
 }
 
 static void fill_lanes(const Contents *contents, Selection *selection, Exactness exactness)
@@ -83,13 +85,13 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
     g_autoptr(Findings) findings = findings_new(selection->reader, selection->window);
     findings_set_socket(findings, selection->unusual_socket);
     g_autoptr(Tracks) tracks = tracks_new(selection->window, MIN(max_exact, MAX_PAGE_POINTS));
-    Survey survey = {rules, findings, findings_consumer(findings), tracks};
-    selection_replay(selection, &(TraceConsumer){.context = &survey,
-                                                 .event = survey_event,
-                                                 .interval = survey_interval,
-                                                 .hole = survey_hole,
-                                                 .digest = survey_digest});
-    if (has_too_many_threads(&survey))
+    FirstPass pass = {rules, findings, findings_consumer(findings), tracks};
+    selection_replay(selection, &(TraceConsumer){.context = &pass,
+                                                 .event = first_pass_event,
+                                                 .interval = first_pass_interval,
+                                                 .hole = first_pass_hole,
+                                                 .digest = first_pass_digest});
+    if (has_too_many_threads(&pass))
         return fail(error, ERROR_LIMIT,
                     "cannot view more than %s threads; choose fewer with --last, --since, --pid "
                     "or --thread",
@@ -98,14 +100,14 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
     g_autoptr(ThreadList) threads = thread_list_new();
     g_autoptr(StackTree) stacks = stack_tree_new();
     Contents contents = {page, selection->window, rules, threads, stacks};
-    about_put_findings(&contents, findings_finish(findings));
-    about_put(&contents, selection, findings_summary(findings));
+    metadata_put_findings(&contents, findings_finish(findings));
+    metadata_put(&contents, selection, findings_summary(findings));
     g_clear_pointer(&findings, findings_free);
 
-    Exactness exactness = census_exactness(&survey.census, max_exact);
+    Exactness exactness = length_histogram_exactness(&pass.lengths, max_exact);
     announce(exactness);
     fill_lanes(&contents, selection, exactness);
-    reasons_put(&contents, selection, exactness.stall_ns);
+    chains_put(&contents, selection, exactness.stall_ns);
     tracks_put(tracks, &contents);
     thread_list_put(threads, page);
     stack_tree_put(stacks, page);

@@ -1,5 +1,5 @@
 /* What keeps a page bounded, whatever the size of the trace. */
-#include "cli/viewer/census.h"
+#include "cli/viewer/length_histogram.h"
 #include "cli/viewer/slices.h"
 #include "cli/viewer/stack_tree.h"
 #include "lib/base/clock.h"
@@ -64,19 +64,20 @@ static void test_rough_details_are_bounded_too(void)
 
 static void test_idle_waits_do_not_crowd_out_stalls(void)
 {
-    Census census = {0};
+    LengthHistogram histogram = {0};
     for (int i = 0; i < 400; i++) {
-        census_add(&census, LOOK_IDLE, NS_PER_S);
-        census_add(&census, LOOK_RUNNABLE, 3 * NS_PER_US);
+        length_histogram_add(&histogram, DISPLAY_IDLE, NS_PER_S);
+        length_histogram_add(&histogram, DISPLAY_RUNNABLE, 3 * NS_PER_US);
     }
     for (int i = 0; i < 40; i++)
-        census_add(&census, LOOK_STALLED, NS_PER_MS);
+        length_histogram_add(&histogram, DISPLAY_STALLED, NS_PER_MS);
 
-    Exactness all = census_exactness(&census, 840), some = census_exactness(&census, 100);
+    Exactness all = length_histogram_exactness(&histogram, 840),
+              some = length_histogram_exactness(&histogram, 100);
     g_assert_cmpuint(all.stall_ns + all.other_ns, ==, 0);
-    g_assert_true(exactness_keeps(&some, LOOK_STALLED, NS_PER_MS));
-    g_assert_false(exactness_keeps(&some, LOOK_RUNNABLE, 3 * NS_PER_US));
-    g_assert_false(exactness_keeps(&some, LOOK_IDLE, NS_PER_S));
+    g_assert_true(exactness_keeps(&some, DISPLAY_STALLED, NS_PER_MS));
+    g_assert_false(exactness_keeps(&some, DISPLAY_RUNNABLE, 3 * NS_PER_US));
+    g_assert_false(exactness_keeps(&some, DISPLAY_IDLE, NS_PER_S));
 }
 
 static uint32_t add_long_name(StackTree *tree, unsigned serial, StackRank rank)

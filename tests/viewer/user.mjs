@@ -1,6 +1,6 @@
 // What a user does to the timeline page, and reads from it.
 import assert from 'node:assert/strict';
-import {NAMES_WIDTH, ROW_HEIGHT} from '../../cli/viewer/page/scale.js';
+import {NAMES_WIDTH, ROW_HEIGHT} from '../../cli/page/web/scale.js';
 
 /** Nanoseconds since 1970, of RFC 3339 with nine decimals. */
 export function wallNs(text) {

@@ -1,6 +1,6 @@
 /* The doctor command: gathers the facts, runs every check, and prints the verdicts. */
+#include "cli/client/client.h"
 #include "cli/commands.h"
-#include "cli/control/client.h"
 #include "cli/control/doctor/check.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"

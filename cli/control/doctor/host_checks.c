@@ -1,5 +1,5 @@
 /* Whether this host can run dial9d. The kernel is judged by its features, not by its version. */
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 #include "cli/control/doctor/check.h"
 #include "lib/base/fd.h"
 #include "lib/kernel_needs.h"

@@ -1,5 +1,5 @@
 /* Whether the service is set up well, and is recording all that it should. */
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 #include "cli/control/doctor/check.h"
 #include "lib/base/units.h"
 

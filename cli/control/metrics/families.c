@@ -1,6 +1,6 @@
 #include "cli/control/metrics/families.h"
 
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 #include "lib/base/clock.h"
 
 #define PERCENT 100

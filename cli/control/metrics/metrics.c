@@ -1,6 +1,6 @@
 /* The metrics command, which writes version 0.0.4 of Prometheus's text format. */
+#include "cli/client/client.h"
 #include "cli/commands.h"
-#include "cli/control/client.h"
 #include "cli/control/metrics/families.h"
 #include "cli/files/output_file.h"
 #include "lib/base/text.h"

@@ -5,5 +5,5 @@
 #include "cli/selection/selection.h"
 #include "cli/viewer/contents.h"
 
-void about_put(const Contents *contents, const Selection *selection, Summary *summary);
-void about_put_findings(const Contents *contents, const GPtrArray *findings);
+void metadata_put(const Contents *contents, const Selection *selection, Summary *summary);
+void metadata_put_findings(const Contents *contents, const GPtrArray *findings);

@@ -1,13 +1,13 @@
 // Draws one row of the timeline: its name, and its lane.
 import {spanCause, spanLength} from './describe.js';
 import {duration} from './format.js';
-import {IDLE_HEIGHT, LOOKS, paintLook} from './looks.js';
+import {IDLE_HEIGHT, DISPLAY_STATES, paintState} from './display_states.js';
 import {MEASURES} from './rows.js';
 import {BAR_HEIGHT, BAR_TOP, NAMES_WIDTH, ROW_HEIGHT} from './scale.js';
 import {Shares} from './shares.js';
 import {fitted} from './surface.js';
 import {SANS, colour} from './theme.js';
-import {Look, search} from './trace.js';
+import {DisplayState, search} from './trace.js';
 import {paintTrack, trackNote} from './tracks.js';
 
 /**
@@ -27,11 +27,11 @@ const LEAST_LABELLED_PIXELS = 48;
 function paintSpan({pen, view, scale}, y, span, label) {
   const {spans} = view.trace;
   if (spans.length[span] < LEAST_BAR_PIXELS * scale.pixelNs) return;
-  const look = spans.look[span];
+  const display = spans.display[span];
   const box = {...scale.extent(view.rangeOf(span)), y: y + BAR_TOP, height: BAR_HEIGHT};
   pen.fillStyle = colour('paper');
   pen.fillRect(box.x, box.y, box.width, box.height);
-  paintLook(pen, look, {...box, width: box.width - (box.width > 4 ? 0.5 : 0)});
+  paintState(pen, display, {...box, width: box.width - (box.width > 4 ? 0.5 : 0)});
   if (box.width < LEAST_LABELLED_PIXELS) return;
 
   const [first, rest] = label();
@@ -39,13 +39,13 @@ function paintSpan({pen, view, scale}, y, span, label) {
   if (room < 0) return;
   const text = first + fitted(pen, rest, room);
   if (!text) return;
-  const {key} = LOOKS[look];
-  if (look !== Look.IDLE) {
+  const {key} = DISPLAY_STATES[display];
+  if (display !== DisplayState.IDLE) {
     pen.fillStyle = colour(key);
     pen.fillRect(box.x + 3, box.y + 2, pen.measureText(text).width + 6, box.height - 4);
   }
   pen.fillStyle = colour(`${key}-text`);
-  pen.fillText(text, box.x + 6, box.y + (box.height - (look === Look.IDLE ? IDLE_HEIGHT : -1)) / 2);
+  pen.fillText(text, box.x + 6, box.y + (box.height - (display === DisplayState.IDLE ? IDLE_HEIGHT : -1)) / 2);
 }
 
 /**
@@ -63,7 +63,7 @@ function paintSamples({pen, view: {trace}, scale}, y, thread) {
   }
   if (trace.data.exact.samples) return;
   for (let [cell, last] = trace.cellsIn(activity, thread, scale.range); cell < last; cell++) {
-    if (activity.look[cell] !== Look.SAMPLE) continue;
+    if (activity.display[cell] !== DisplayState.SAMPLE) continue;
     const start = activity.slice[cell] * activity.width;
     const {x, width} = scale.extent({start, end: start + activity.width});
     pen.fillRect(x, y + 3, width, 1);
@@ -106,7 +106,7 @@ function paintCpu(scene, y, cpu) {
     search(0, cpu.spans.length, index => spans.start[cpu.spans[index]] >= scale.range.end),
   );
   const shares = new Shares(scale);
-  for (const span of inSight) shares.add(Look.RUNNING, spans.start[span], trace.end(span), 1);
+  for (const span of inSight) shares.add(DisplayState.RUNNING, spans.start[span], trace.end(span), 1);
   for (const cell of cpu.cells) shares.addCell(trace, cell);
   shares.paint(pen, y + BAR_TOP + BAR_HEIGHT, BAR_HEIGHT, 1);
   for (const span of inSight)

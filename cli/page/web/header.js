@@ -1,7 +1,7 @@
 // The top of the page: what the trace is, what the page leaves out, and the controls of the lanes.
 import {byId, element, figure, find} from './dom.js';
 import {count, counted, duration, percent} from './format.js';
-import {legend} from './looks.js';
+import {legend} from './display_states.js';
 
 /** @typedef {import('./trace.js').Trace} Trace */
 
@@ -30,7 +30,7 @@ function summaryNotice({data: {exact, activity}}) {
 
 /** @param {Trace} trace */
 function notices(trace) {
-  const {about, digests, digested, profile, incidents, hasDroppedStacks, points} = trace.data;
+  const {metadata, digests, digested, profile, incidents, hasDroppedStacks, points} = trace.data;
   const digestedNs = digests.start.reduce(
     (sum, start, index) => sum + digests.end[index] - start,
     0,
@@ -44,7 +44,7 @@ function notices(trace) {
     digestedNs &&
       `Only digests remain of ${duration(digestedNs)} (dotted): ` +
         `totals and the longest stalls, but no events.`,
-    about.gaps > marked &&
+    metadata.gaps > marked &&
       `Only the first ${count(marked)} gaps are hatched. The others show as unknown time.`,
     incidents.some(({type}) => type === 'shed') &&
       'Where the time axis is underlined, detail was shed to stay within the cost budget, ' +
@@ -55,7 +55,7 @@ function notices(trace) {
       .filter(({type}) => type === 'death')
       .slice(0, 3)
       .map(({start, text}) => `${trace.clock.timeOfDay(start)}: ${text}.`),
-    ...about.faults.slice(0, 3),
+    ...metadata.faults.slice(0, 3),
   ].flatMap(text => (text ? [element('li', '', text)] : []));
 }
 
@@ -69,21 +69,21 @@ const fact = (name, value, isAlarming = false) =>
 
 /** @param {Trace} trace */
 export function showHeader(trace) {
-  const {about} = trace.data;
-  document.title = `${about.session} on ${about.host} · dial9`;
-  byId('title').textContent = about.session;
+  const {metadata} = trace.data;
+  document.title = `${metadata.session} on ${metadata.host} · dial9`;
+  byId('title').textContent = metadata.session;
   const losses = [
-    about.lostEvents && `${counted(about.lostEvents, 'event')} lost`,
-    about.gaps && counted(about.gaps, 'gap'),
-    about.missingStacks && `${counted(about.missingStacks, 'stack')} missing`,
+    metadata.lostEvents && `${counted(metadata.lostEvents, 'event')} lost`,
+    metadata.gaps && counted(metadata.gaps, 'gap'),
+    metadata.missingStacks && `${counted(metadata.missingStacks, 'stack')} missing`,
   ].filter(Boolean);
   byId('about').append(
-    Object.assign(fact('Host', about.host), {title: `Linux ${about.kernel}`}),
-    fact(`Window of ${duration(about.durationNs)}`, windowText(trace)),
-    about.filters ? fact('Only', about.filters) : '',
+    Object.assign(fact('Host', metadata.host), {title: `Linux ${metadata.kernel}`}),
+    fact(`Window of ${duration(metadata.durationNs)}`, windowText(trace)),
+    metadata.filters ? fact('Only', metadata.filters) : '',
     fact('Threads', count(trace.lanes.length)),
-    fact('Events', figure(about.events, count(about.events))),
-    about.stacks ? fact('Whole stacks', percent(about.wholeStacks, about.stacks)) : '',
+    fact('Events', figure(metadata.events, count(metadata.events))),
+    metadata.stacks ? fact('Whole stacks', percent(metadata.wholeStacks, metadata.stacks)) : '',
     fact('Losses', losses.join(', ') || 'none', losses.length > 0),
   );
   byId('notices').append(...notices(trace));

@@ -39,7 +39,7 @@ void page_free(Page *page);
 json_t *page_text(const char *bytes);
 json_t *page_number(uint64_t number);
 
-/* These two make a member of the object that page/payload.js reads. This takes over the value. */
+/* These two make a member of the object that web/payload.js reads. This takes over the value. */
 void page_set(Page *page, const char *name, json_t *value);
 
 /* The script gets an array for each column, added to any object of that name. `columns` ends

@@ -5,4 +5,4 @@
 #include "cli/viewer/contents.h"
 
 /* Reads the source again. If there are few stalls, the longest idle waits get chains too. */
-void reasons_put(const Contents *contents, Selection *selection, uint64_t shortest_ns);
+void chains_put(const Contents *contents, Selection *selection, uint64_t shortest_ns);

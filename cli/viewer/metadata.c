@@ -1,7 +1,7 @@
-#include "cli/viewer/about.h"
+#include "cli/viewer/metadata.h"
 
 #include "cli/analysis/stack_names.h"
-#include "cli/report/report.h"
+#include "cli/report/report_data.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/shell.h"
 #include "lib/base/clock.h"
@@ -46,7 +46,7 @@ static char *filter_words(const ThreadFilter *filter)
     return g_strchug(g_string_free(words, false));
 }
 
-static json_t *about_json(const Selection *selection, Summary *summary)
+static json_t *metadata_json(const Selection *selection, Summary *summary)
 {
     const TraceReader *reader = selection->reader;
     const TraceOrigin *origin = report_origin(&(Report){.reader = reader, .summary = summary});
@@ -156,15 +156,15 @@ static json_t *incidents_json(const Contents *contents, const Incidents *inciden
     return array;
 }
 
-void about_put(const Contents *contents, const Selection *selection, Summary *summary)
+void metadata_put(const Contents *contents, const Selection *selection, Summary *summary)
 {
-    page_set(contents->page, "about", about_json(selection, summary));
+    page_set(contents->page, "metadata", metadata_json(selection, summary));
     page_set(contents->page, "clock", clock_json(contents, &selection->reader->clock));
     page_set(contents->page, "vocabulary", vocabulary_json());
     page_set(contents->page, "incidents", incidents_json(contents, &summary->incidents));
 }
 
-void about_put_findings(const Contents *contents, const GPtrArray *findings)
+void metadata_put_findings(const Contents *contents, const GPtrArray *findings)
 {
     json_t *array = json_array();
     for (guint i = 0; i < MIN(findings->len, MAX_PAGE_FINDINGS); i++) {

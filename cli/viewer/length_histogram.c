@@ -1,4 +1,4 @@
-#include "cli/viewer/census.h"
+#include "cli/viewer/length_histogram.h"
 
 #define LEAST_CELLS 20000
 
@@ -20,20 +20,20 @@ static const uint64_t lengths_ns[] = {
     UINT64_MAX,
 };
 
-G_STATIC_ASSERT(G_N_ELEMENTS(lengths_ns) == CENSUS_LENGTHS);
+G_STATIC_ASSERT(G_N_ELEMENTS(lengths_ns) == LENGTH_BUCKETS);
 
-void census_add(Census *census, Look look, uint64_t length_ns)
+void length_histogram_add(LengthHistogram *histogram, DisplayState display, uint64_t length_ns)
 {
     size_t class = 0;
-    while (class + 1 < CENSUS_LENGTHS && length_ns >= lengths_ns[class + 1])
+    while (class + 1 < LENGTH_BUCKETS && length_ns >= lengths_ns[class + 1])
         class += 1;
-    (look_is_lost_time(look) ? census->stalls : census->others)[class]++;
+    (display_state_is_lost_time(display) ? histogram->stalls : histogram->others)[class]++;
 }
 
 /* Takes whole classes, the longest first, out of the room. Returns the least length taken. */
 static uint64_t take(const uint64_t *counts, uint64_t *room)
 {
-    size_t taken = CENSUS_LENGTHS - 1;
+    size_t taken = LENGTH_BUCKETS - 1;
     while (taken > 0 && counts[taken - 1] <= *room)
         *room -= counts[--taken];
     return lengths_ns[taken];
@@ -42,19 +42,19 @@ static uint64_t take(const uint64_t *counts, uint64_t *room)
 static uint64_t sum(const uint64_t *counts)
 {
     uint64_t total = 0;
-    for (size_t i = 0; i < CENSUS_LENGTHS; i++)
+    for (size_t i = 0; i < LENGTH_BUCKETS; i++)
         total += counts[i];
     return total;
 }
 
-Exactness census_exactness(const Census *census, uint64_t max_intervals)
+Exactness length_histogram_exactness(const LengthHistogram *histogram, uint64_t max_intervals)
 {
-    uint64_t reserved = MIN(sum(census->others), max_intervals / 2);
+    uint64_t reserved = MIN(sum(histogram->others), max_intervals / 2);
     uint64_t room = max_intervals - reserved;
-    Exactness exactness = {.samples = census->samples <= max_intervals / 2,
+    Exactness exactness = {.samples = histogram->samples <= max_intervals / 2,
                            .max_cells = MAX(max_intervals / 2, LEAST_CELLS)};
-    exactness.stall_ns = take(census->stalls, &room);
+    exactness.stall_ns = take(histogram->stalls, &room);
     room += reserved;
-    exactness.other_ns = take(census->others, &room);
+    exactness.other_ns = take(histogram->others, &room);
     return exactness;
 }

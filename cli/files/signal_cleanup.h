@@ -2,7 +2,7 @@
 #pragma once
 
 /* For a command that has no other use for SIGINT, SIGTERM and SIGHUP. */
-void interruption_watch(void);
+void signal_cleanup_start(void);
 
 /* Notes a temporary file or directory, if signals are watched. The latest is removed first. */
-void interruption_removes(const char *path);
+void signal_cleanup_add(const char *path);

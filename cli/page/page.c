@@ -1,11 +1,11 @@
-#include "cli/viewer/page.h"
+#include "cli/page/page.h"
 
 #include "lib/base/text.h"
 #include "lib/trace/bytes.h"
 
 #include <zlib.h>
 
-/* mk/viewer.mk makes these from page/. */
+/* mk/viewer.mk makes these from web/. */
 static const unsigned char style[] = {
 #include "viewer/style.css.inc"
 };

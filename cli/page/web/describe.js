@@ -1,7 +1,7 @@
 // Spans, threads and summed time, in words.
 import {counted, duration, percent, words} from './format.js';
-import {LOOKS} from './looks.js';
-import {Look} from './trace.js';
+import {DISPLAY_STATES} from './display_states.js';
+import {DisplayState} from './trace.js';
 
 /** @typedef {import('./trace.js').Trace} Trace */
 
@@ -27,10 +27,10 @@ function waitKind(trace, span) {
  * @param {number} span
  */
 export function spanState(trace, span) {
-  const {look, cpu, preempted} = trace.spans;
-  const {label} = LOOKS[look[span]];
-  if (look[span] === Look.RUNNING) return `${label} on CPU ${cpu[span]}`;
-  if (look[span] === Look.RUNNABLE)
+  const {display, cpu, preempted} = trace.spans;
+  const {label} = DISPLAY_STATES[display[span]];
+  if (display[span] === DisplayState.RUNNING) return `${label} on CPU ${cpu[span]}`;
+  if (display[span] === DisplayState.RUNNABLE)
     return `${preempted[span] ? 'Preempted, waiting' : 'Waiting'} for CPU ${cpu[span]}`;
   return waitKind(trace, span) ? `${label} (${waitKind(trace, span)})` : label;
 }
@@ -40,8 +40,8 @@ export function spanState(trace, span) {
  * @param {number} span
  */
 export function spanLength(trace, span) {
-  const {entrySeen, finished, look} = trace.spans;
-  const isWhole = (entrySeen[span] && finished[span]) || look[span] === Look.UNKNOWN;
+  const {entrySeen, finished, display} = trace.spans;
+  const isWhole = (entrySeen[span] && finished[span]) || display[span] === DisplayState.UNKNOWN;
   return (isWhole ? '' : '≥ ') + duration(trace.stay(span));
 }
 
@@ -55,7 +55,7 @@ export function spanCause(trace, span) {
     return spanState(trace, span).replace(/^./, letter => letter.toLowerCase());
   const place = trace.data.names[trace.spans.place[span]];
   const kind =
-    trace.spans.look[span] === Look.IDLE
+    trace.spans.display[span] === DisplayState.IDLE
       ? 'idle'
       : waitKind(trace, span) || trace.data.vocabulary.states[trace.spans.state[span]];
   return place ? `${kind} in ${place}` : kind;
@@ -68,12 +68,12 @@ export function spanCause(trace, span) {
  * @returns {[string, string] | null}
  */
 export function spanCounterpart(trace, span) {
-  const {look, other, finished, context} = trace.spans;
+  const {display, other, finished, context} = trace.spans;
   const isForeign = trace.threads[other[span]].tid && !trace.threads[other[span]].isRecorded;
   const name = other[span]
     ? trace.threadLabel(other[span]) + (isForeign ? ', not recorded' : '')
     : '';
-  if (look[span] === Look.RUNNABLE)
+  if (display[span] === DisplayState.RUNNABLE)
     return name ? [finished[span] ? 'Got the CPU from' : 'Preempted by', name] : null;
   if (!trace.isWait(span)) return null;
   if (!finished[span]) return ['Woken by', 'nothing that this window shows'];
@@ -98,13 +98,13 @@ export function spanLines(trace, span) {
   ].filter(Boolean);
 }
 
-/** @param {number[]} amounts by Look */
+/** @param {number[]} amounts by DisplayState */
 function shareLines(amounts) {
-  const total = LOOKS.reduce((sum, _, look) => sum + amounts[look], 0);
-  const lines = LOOKS.flatMap(({label}, look) =>
-    amounts[look] ? [`${label} ${duration(amounts[look])} (${percent(amounts[look], total)})`] : [],
+  const total = DISPLAY_STATES.reduce((sum, _, display) => sum + amounts[display], 0);
+  const lines = DISPLAY_STATES.flatMap(({label}, display) =>
+    amounts[display] ? [`${label} ${duration(amounts[display])} (${percent(amounts[display], total)})`] : [],
   );
-  return amounts[Look.SAMPLE] ? [...lines, counted(amounts[Look.SAMPLE], 'sample')] : lines;
+  return amounts[DisplayState.SAMPLE] ? [...lines, counted(amounts[DisplayState.SAMPLE], 'sample')] : lines;
 }
 
 /**
@@ -113,7 +113,7 @@ function shareLines(amounts) {
  */
 export const threadLines = (trace, thread) => [
   trace.threadLabel(thread),
-  ...shareLines(trace.threads[thread].lookNs),
+  ...shareLines(trace.threads[thread].displayNs),
 ];
 
 /**
@@ -139,8 +139,8 @@ export function summedLines(trace, thread, time) {
   ];
   const source = sources.find(({rows: [first, last]}) => first < last);
   if (!source) return [];
-  const amounts = Object.values(Look).map(() => 0);
+  const amounts = Object.values(DisplayState).map(() => 0);
   for (let [cell, last] = source.rows; cell < last; cell++)
-    amounts[source.cells.look[cell]] += source.cells.amount[cell];
+    amounts[source.cells.display[cell]] += source.cells.amount[cell];
   return [source.title, ...shareLines(amounts)];
 }

@@ -1,9 +1,9 @@
 // Draws what lies over the lanes: gaps, digests, the selection, the picked span and wakeups.
-import {fillOf} from './looks.js';
+import {fillOf} from './display_states.js';
 import {BAR_HEIGHT, BAR_TOP} from './scale.js';
 import {fitted} from './surface.js';
 import {colour} from './theme.js';
-import {Look, NO_SPAN} from './trace.js';
+import {DisplayState, NO_SPAN} from './trace.js';
 
 /** @typedef {import('./lanes.js').Scene} Scene */
 /** @typedef {(thread: number) => number | undefined} TopOf a thread's row, if it has one */
@@ -119,7 +119,7 @@ export function paintWakeups(scene, topOf, threads) {
       if (isWide && trace.isWait(span) && wakers.has(spans.other[span])) waits.push(span);
     }
   }
-  const stalls = waits.filter(span => spans.look[span] !== Look.IDLE);
+  const stalls = waits.filter(span => spans.display[span] !== DisplayState.IDLE);
   pen.strokeStyle = pen.fillStyle = colour('arrow');
   pen.lineWidth = 1;
   for (const span of [waits, stalls].find(list => list.length <= MOST_ARROWS) ?? [])

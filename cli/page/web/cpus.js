@@ -1,5 +1,5 @@
 // The same time, by CPU instead of by thread.
-import {Look} from './trace.js';
+import {DisplayState} from './trace.js';
 
 const NO_CPU = 65536;
 
@@ -13,11 +13,11 @@ export function cpusOf({spans, data: {activity}}) {
   /** @type {Cpu[]} */
   const cpus = [];
   const lists = (/** @type {number} */ cpu) => (cpus[cpu] ??= {cpu, spans: [], cells: []});
-  spans.look.forEach((look, span) => {
-    if (look === Look.RUNNING) lists(spans.cpu[span]).spans.push(span);
+  spans.display.forEach((display, span) => {
+    if (display === DisplayState.RUNNING) lists(spans.cpu[span]).spans.push(span);
   });
-  activity.look.forEach((look, cell) => {
-    if (look === Look.RUNNING && activity.detail[cell] !== NO_CPU)
+  activity.display.forEach((display, cell) => {
+    if (display === DisplayState.RUNNING && activity.detail[cell] !== NO_CPU)
       lists(activity.detail[cell]).cells.push(cell);
   });
   cpus.forEach(cpu => cpu.spans.sort((a, b) => spans.start[a] - spans.start[b]));

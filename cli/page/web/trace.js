@@ -1,24 +1,24 @@
-// The trace, as about.c, lanes.c, tracks.c and reasons.c describe it, with ways to find things.
+// The trace, as metadata.c, lanes.c, tracks.c and chains.c describe it, with ways to find things.
 import {Clock} from './clock.js';
 
 /** @typedef {Float64Array} Numbers */
 /** @typedef {{start: number, end: number}} Range */
 
 /**
- * Thread 0 stands for none. `lookNs` is all zeros for one that only woke or preempted another.
+ * Thread 0 stands for none. `displayNs` is all zeros for one that only woke or preempted another.
  * @typedef {{pid: number, tid: number, name: string, pool: string, process: string,
- *            isRecorded: boolean, lookNs: number[]}} Thread
+ *            isRecorded: boolean, displayNs: number[]}} Thread
  */
 /**
  * The intervals that were kept exactly, by thread and time. `before` is how much of the stay lies
  * before `start`. `other` woke the thread, or held its CPU.
- * @typedef {Record<'thread' | 'start' | 'length' | 'before' | 'look' | 'state' | 'kind' | 'cpu' |
+ * @typedef {Record<'thread' | 'start' | 'length' | 'before' | 'display' | 'state' | 'kind' | 'cpu' |
  *   'stack' | 'place' | 'other' | 'wakerStack' | 'context' | 'weight' | 'entrySeen' | 'finished' |
  *   'preempted' | 'isDigested', Numbers>} Spans
  */
 /**
  * Sums by thread and slice. A slice is `width` nanoseconds, or in `digested` that many digests.
- * @typedef {Record<'thread' | 'slice' | 'look' | 'detail' | 'amount', Numbers> &
+ * @typedef {Record<'thread' | 'slice' | 'display' | 'detail' | 'amount', Numbers> &
  *           {width: number, isRough: boolean}} Cells
  */
 /** @typedef {Range & {type: 'gap' | 'shed' | 'death', text: string}} Incident */
@@ -27,7 +27,7 @@ import {Clock} from './clock.js';
  *                    lostNs: number, thread: number}} Finding
  */
 /**
- * @typedef {{thread: number, look: number, ns: number, depth: number, isCause: boolean,
+ * @typedef {{thread: number, display: number, ns: number, depth: number, isCause: boolean,
  *            text: string, stack: number}} Step
  */
 /**
@@ -50,7 +50,7 @@ import {Clock} from './clock.js';
  * @property {{session: string, host: string, kernel: string, source: string, filters: string,
  *   durationNs: number, events: number, lostEvents: number, gaps: number, stacks: number,
  *   wholeStacks: number, missingStacks: number,
- *   faults: string[]}} about
+ *   faults: string[]}} metadata
  * @property {import('./clock.js').Reading[]} clock
  * @property {{stallNs: number, otherNs: number, samples: boolean}} exact what is kept one by one
  * @property {{states: string[], kinds: string[], contexts: string[]}} vocabulary
@@ -71,8 +71,8 @@ import {Clock} from './clock.js';
  * @property {Points} points
  */
 
-/** The same as Look in look.h. */
-export const Look = {
+/** The same as DisplayState in cli/viewer/display_state.h. */
+export const DisplayState = {
   RUNNING: 0,
   RUNNABLE: 1,
   STALLED: 2,
@@ -124,11 +124,11 @@ export class Trace {
     this.data = data;
     this.spans = data.spans;
     this.threads = data.threads;
-    this.duration = Math.max(data.about.durationNs, 1);
+    this.duration = Math.max(data.metadata.durationNs, 1);
     this.clock = new Clock(data.clock);
     /** The threads that have a lane. */
     this.lanes = [...data.threads.keys()].filter(thread =>
-      data.threads[thread].lookNs.some(ns => ns),
+      data.threads[thread].displayNs.some(ns => ns),
     );
     this.isSummarised = data.activity.amount.length > 0;
 
@@ -164,7 +164,7 @@ export class Trace {
 
   /** @param {number} span */
   isWait(span) {
-    return this.spans.look[span] >= Look.STALLED && this.spans.look[span] <= Look.IDLE;
+    return this.spans.display[span] >= DisplayState.STALLED && this.spans.display[span] <= DisplayState.IDLE;
   }
 
   /**

@@ -1,4 +1,4 @@
-#include "cli/control/client.h"
+#include "cli/client/client.h"
 
 #include "cli/terminal/output.h"
 #include "lib/base/clock.h"

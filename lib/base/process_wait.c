@@ -1,4 +1,4 @@
-#include "cli/process.h"
+#include "lib/base/process_wait.h"
 
 #include "lib/base/clock.h"
 

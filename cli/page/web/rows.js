@@ -1,6 +1,6 @@
 // Which lanes are shown, and in what order.
 import {counted} from './format.js';
-import {Look} from './trace.js';
+import {DisplayState} from './trace.js';
 
 /** @typedef {import('./trace.js').Trace} Trace */
 /** @typedef {import('./trace.js').Thread} Thread */
@@ -19,9 +19,9 @@ export const counterGroup = (/** @type {number} */ pid) => `counters ${pid}`;
  * @type {Record<string, (thread: Thread) => number>}
  */
 export const MEASURES = {
-  lost: ({lookNs}) => lookNs[Look.RUNNABLE] + lookNs[Look.STALLED] + lookNs[Look.BLOCKED],
-  running: ({lookNs}) => lookNs[Look.RUNNING],
-  runnable: ({lookNs}) => lookNs[Look.RUNNABLE],
+  lost: ({displayNs}) => displayNs[DisplayState.RUNNABLE] + displayNs[DisplayState.STALLED] + displayNs[DisplayState.BLOCKED],
+  running: ({displayNs}) => displayNs[DisplayState.RUNNING],
+  runnable: ({displayNs}) => displayNs[DisplayState.RUNNABLE],
 };
 
 const byName = new Intl.Collator('en', {numeric: true}).compare;

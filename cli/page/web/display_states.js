@@ -2,7 +2,7 @@
 import {element} from './dom.js';
 import {penOf, surface} from './surface.js';
 import {colour} from './theme.js';
-import {Look} from './trace.js';
+import {DisplayState} from './trace.js';
 
 /** @typedef {import('./surface.js').Pen} Pen */
 /** @typedef {(x: number, y: number) => boolean} Texture */
@@ -20,8 +20,8 @@ const TEXTURES = {
 };
 const TILE = 6;
 
-/** By Look. */
-export const LOOKS = [
+/** By DisplayState. */
+export const DISPLAY_STATES = [
   {key: 'running', label: 'Running', hint: 'On a CPU'},
   {key: 'runnable', label: 'Runnable', hint: 'Waiting for a CPU'},
   {key: 'stalled', label: 'Stalled', hint: 'Asleep and held up, as by a lock'},
@@ -60,26 +60,26 @@ export function fillOf(pen, key) {
 
 /**
  * @param {Pen} pen
- * @param {number} look
+ * @param {number} display
  * @param {{x: number, y: number, width: number, height: number}} box
  */
-export function paintLook(pen, look, {x, y, width, height}) {
-  const painted = look === Look.IDLE ? IDLE_HEIGHT : height;
-  pen.fillStyle = fillOf(pen, LOOKS[look].key);
+export function paintState(pen, display, {x, y, width, height}) {
+  const painted = display === DisplayState.IDLE ? IDLE_HEIGHT : height;
+  pen.fillStyle = fillOf(pen, DISPLAY_STATES[display].key);
   pen.fillRect(x, y + height - painted, width, painted);
 }
 
-/** @param {number} look */
-export function swatch(look) {
+/** @param {number} display */
+export function swatch(display) {
   const canvas = Object.assign(element('canvas', 'swatch'), {width: 18, height: 12});
-  paintLook(penOf(canvas), look, {x: 0, y: 0, width: 18, height: 12});
+  paintState(penOf(canvas), display, {x: 0, y: 0, width: 18, height: 12});
   return canvas;
 }
 
 export function legend() {
-  return LOOKS.map(({label, hint}, look) => {
+  return DISPLAY_STATES.map(({label, hint}, display) => {
     const canvas = element('canvas', 'swatch');
-    surface(canvas, (pen, width, height) => paintLook(pen, look, {x: 0, y: 0, width, height}));
+    surface(canvas, (pen, width, height) => paintState(pen, display, {x: 0, y: 0, width, height}));
     return Object.assign(element('li', '', canvas, label), {title: hint});
   });
 }

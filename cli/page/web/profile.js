@@ -1,11 +1,11 @@
 // Adds up a range by pool of threads and by stack.
 import {Frame} from './flame_tree.js';
-import {LOOKS} from './looks.js';
-import {Look} from './trace.js';
+import {DISPLAY_STATES} from './display_states.js';
+import {DisplayState} from './trace.js';
 
 /** @typedef {import('./trace.js').Trace} Trace */
 /** @typedef {import('./trace.js').Range} Range */
-/** @typedef {Map<number, number>[]} Sums by Look, and then by stack */
+/** @typedef {Map<number, number>[]} Sums by DisplayState, and then by stack */
 
 /** Beyond this, the slices would tell more of other times than of the range. */
 const MOST_WIDENING = 2;
@@ -28,13 +28,13 @@ function widened(trace, {start, end}) {
   return isPartial ? {start, end, isPartial} : {start: first, end: last, isPartial};
 }
 
-/** @type {(sums: Sums, look: number, stack: number, amount: number) => void} */
-const add = (sums, look, stack, amount) =>
-  void sums[look].set(stack, (sums[look].get(stack) ?? 0) + amount);
+/** @type {(sums: Sums, display: number, stack: number, amount: number) => void} */
+const add = (sums, display, stack, amount) =>
+  void sums[display].set(stack, (sums[display].get(stack) ?? 0) + amount);
 
 /** @type {(sums: Sums, cells: import('./trace.js').Cells, rows: number[]) => void} */
-function addCells(sums, {look, detail, amount}, [first, last]) {
-  for (let cell = first; cell < last; cell++) add(sums, look[cell], detail[cell], amount[cell]);
+function addCells(sums, {display, detail, amount}, [first, last]) {
+  for (let cell = first; cell < last; cell++) add(sums, display[cell], detail[cell], amount[cell]);
 }
 
 /** @param {Map<number, number>} amounts */
@@ -69,24 +69,24 @@ export class Profile {
     const names = poolNames(threads.map(thread => trace.threads[thread]));
     for (const thread of threads) {
       const name = names.get(trace.threads[thread].pool) || '[unnamed]';
-      const sums = this.#byName.get(name) ?? Object.values(Look).map(() => new Map());
+      const sums = this.#byName.get(name) ?? Object.values(DisplayState).map(() => new Map());
       this.#byName.set(name, sums);
       for (let [span, last] = trace.spansIn(thread, range); span < last; span++) {
         const ns = Math.min(trace.end(span), range.end) - Math.max(spans.start[span], range.start);
-        add(sums, spans.look[span], spans.stack[span], ns * spans.weight[span]);
+        add(sums, spans.display[span], spans.stack[span], ns * spans.weight[span]);
       }
       for (let [sample, last] = trace.samplesIn(thread, range); sample < last; sample++)
-        add(sums, Look.SAMPLE, data.samples.stack[sample], 1);
+        add(sums, DisplayState.SAMPLE, data.samples.stack[sample], 1);
       if (!range.isPartial)
         addCells(sums, data.profile, trace.cellsIn(data.profile, thread, range));
       addCells(sums, data.digested, trace.digestedIn(thread, asked));
     }
   }
 
-  /** @param {number[]} looks */
-  total(looks) {
+  /** @param {number[]} displays */
+  total(displays) {
     return [...this.#byName.values()].reduce(
-      (sum, sums) => looks.reduce((more, look) => more + total(sums[look]), sum),
+      (sum, sums) => displays.reduce((more, display) => more + total(sums[display]), sum),
       0,
     );
   }
@@ -96,22 +96,22 @@ export class Profile {
    * @param {Sums} sums
    */
   #runningByStack(sums) {
-    const samples = total(sums[Look.SAMPLE]);
-    const sampleNs = total(sums[Look.RUNNING]) / samples;
+    const samples = total(sums[DisplayState.SAMPLE]);
+    const sampleNs = total(sums[DisplayState.RUNNING]) / samples;
     return samples
-      ? [...sums[Look.SAMPLE]].map(([stack, count]) => [stack, count * sampleNs])
-      : sums[Look.RUNNING];
+      ? [...sums[DisplayState.SAMPLE]].map(([stack, count]) => [stack, count * sampleNs])
+      : sums[DisplayState.RUNNING];
   }
 
-  /** @param {number[]} looks */
-  tree(looks) {
+  /** @param {number[]} displays */
+  tree(displays) {
     const root = new Frame('all');
     for (const [name, sums] of this.#byName) {
-      for (const look of looks) {
-        for (const [stack, amount] of look === Look.RUNNING
+      for (const display of displays) {
+        for (const [stack, amount] of display === DisplayState.RUNNING
           ? this.#runningByStack(sums)
-          : sums[look]) {
-          const frames = stack ? this.trace.stack(stack).reverse() : [`[${LOOKS[look].key}]`];
+          : sums[display]) {
+          const frames = stack ? this.trace.stack(stack).reverse() : [`[${DISPLAY_STATES[display].key}]`];
           if (amount) root.add([name, ...frames], amount);
         }
       }

@@ -1,4 +1,4 @@
-#include "cli/files/interruption.h"
+#include "cli/files/signal_cleanup.h"
 
 #include <glib.h>
 #include <signal.h>
@@ -18,7 +18,7 @@ static void remove_and_die(int number)
     raise(number);
 }
 
-void interruption_watch(void)
+void signal_cleanup_start(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     watcher = getpid();
@@ -29,7 +29,7 @@ void interruption_watch(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-void interruption_removes(const char *path)
+void signal_cleanup_add(const char *path)
 {
     if (watcher)
         paths = g_slist_prepend(paths, g_strdup(path));

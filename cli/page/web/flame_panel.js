@@ -5,13 +5,13 @@ import {counted, duration} from './format.js';
 import {onGestures} from './pointer.js';
 import {Profile} from './profile.js';
 import {ROW_HEIGHT} from './scale.js';
-import {Look} from './trace.js';
+import {DisplayState} from './trace.js';
 
-const OFF_CPU = [Look.RUNNABLE, Look.STALLED, Look.BLOCKED, Look.IDLE];
+const OFF_CPU = [DisplayState.RUNNABLE, DisplayState.STALLED, DisplayState.BLOCKED, DisplayState.IDLE];
 const KINDS = [
-  {label: 'CPU', looks: [Look.SAMPLE], unit: 'samples'},
-  {label: 'Off-CPU', looks: OFF_CPU, unit: 'ns'},
-  {label: 'Wall', looks: [Look.RUNNING, ...OFF_CPU, Look.UNKNOWN], unit: 'ns'},
+  {label: 'CPU', displays: [DisplayState.SAMPLE], unit: 'samples'},
+  {label: 'Off-CPU', displays: OFF_CPU, unit: 'ns'},
+  {label: 'Wall', displays: [DisplayState.RUNNING, ...OFF_CPU, DisplayState.UNKNOWN], unit: 'ns'},
 ];
 
 /**
@@ -21,7 +21,7 @@ const KINDS = [
 function showScope(view, {start, end, isPartial}) {
   const {
     clock,
-    data: {about},
+    data: {metadata},
   } = view.trace;
   const isWidened = view.selected && (start < view.selected.start || end > view.selected.end);
   const threads = view.filter ? `, ${counted(view.threads.length, 'thread')}` : '';
@@ -39,8 +39,8 @@ function showScope(view, {start, end, isPartial}) {
   const text = `${duration(end - start)} from ${clock.timeOfDay(start, 6)}${widened}${threads}`;
   const words = [
     isPartial ? 'dial9ctl view' : 'dial9ctl report',
-    about.source,
-    about.filters,
+    metadata.source,
+    metadata.filters,
     '--since',
     clock.iso(start),
     '--until',
@@ -76,8 +76,8 @@ function startDivider(rows) {
 export function startFlamePanel(view) {
   const graph = new FlameGraph(byId('flame-tools'), byId('flame-graph'));
   const withIdle = find('with-idle', HTMLInputElement);
-  const looksOf = (/** @type {typeof KINDS[0]} */ {looks}) =>
-    looks.filter(look => withIdle.checked || look !== Look.IDLE);
+  const displaysOf = (/** @type {typeof KINDS[0]} */ {displays}) =>
+    displays.filter(display => withIdle.checked || display !== DisplayState.IDLE);
   const tabs = KINDS.map(kind => button('tab', () => show((chosen = kind))));
   let profile = new Profile(view.trace, [], view.whole);
   let chosen = KINDS[0];
@@ -85,12 +85,12 @@ export function startFlamePanel(view) {
   /** @param {typeof chosen} shown */
   function show(shown) {
     KINDS.forEach((kind, index) => {
-      const total = profile.total(looksOf(kind));
+      const total = profile.total(displaysOf(kind));
       tabs[index].replaceChildren(`${kind.label} `, figure(total, amountText(total, kind.unit)));
       tabs[index].ariaPressed = String(kind === shown);
     });
     withIdle.disabled = shown.unit !== 'ns';
-    graph.show(profile.tree(looksOf(shown)), shown.unit);
+    graph.show(profile.tree(displaysOf(shown)), shown.unit);
   }
 
   byId('kinds').append(...tabs);

@@ -6,7 +6,7 @@ import {ticks} from './ruler.js';
 import {NAMES_WIDTH, ROW_HEIGHT, Scale} from './scale.js';
 import {surface} from './surface.js';
 import {colour} from './theme.js';
-import {Look, NO_SPAN, search} from './trace.js';
+import {DisplayState, NO_SPAN, search} from './trace.js';
 import {paintMarkLines} from './tracks.js';
 
 const REACH_PIXELS = 2;
@@ -87,7 +87,7 @@ export class Timeline {
       return trace.spans.start[next] <= scale.time(x + REACH_PIXELS) ? next : NO_SPAN;
     }
     const isBusy = (/** @type {number} */ span) =>
-      span !== NO_SPAN && trace.spans.look[span] !== Look.IDLE;
+      span !== NO_SPAN && trace.spans.display[span] !== DisplayState.IDLE;
     let best = trace.spanAt(row.thread, time);
     if (isBusy(best) && trace.spans.length[best] >= scale.pixelNs) return best;
     const reach = {start: scale.time(x - REACH_PIXELS), end: scale.time(x + REACH_PIXELS)};

@@ -2,8 +2,8 @@
 import {spanCounterpart, spanLength, spanState} from './describe.js';
 import {button, command, element, facts, figure} from './dom.js';
 import {counted, duration, percent} from './format.js';
-import {swatch} from './looks.js';
-import {Look, NO_SPAN} from './trace.js';
+import {swatch} from './display_states.js';
+import {DisplayState, NO_SPAN} from './trace.js';
 
 /** @typedef {import('./view.js').View} View */
 
@@ -68,7 +68,7 @@ function threadLink(view, thread, span, text) {
  * @param {import('./trace.js').Chain} chain
  * @param {import('./trace.js').Step} step
  */
-function stepItem(view, chain, {thread, look, ns, depth, isCause, text, stack}) {
+function stepItem(view, chain, {thread, display, ns, depth, isCause, text, stack}) {
   const {trace} = view;
   const [first, last] = trace.spansIn(thread, chain);
   const overlap = (/** @type {number} */ span) =>
@@ -76,14 +76,14 @@ function stepItem(view, chain, {thread, look, ns, depth, isCause, text, stack}) 
   let longest = NO_SPAN;
   for (let span = first; span < last; span++) {
     const isAlike =
-      trace.spans.look[span] === look && (!trace.isWait(span) || trace.spans.stack[span] === stack);
+      trace.spans.display[span] === display && (!trace.isWait(span) || trace.spans.stack[span] === stack);
     if (isAlike && (longest === NO_SPAN || overlap(span) > overlap(longest))) longest = span;
   }
   const name = thread ? threadLink(view, thread, longest, trace.threadLabel(thread)) : 'Others';
   const head = element(
     'div',
     'head',
-    swatch(look),
+    swatch(display),
     element('span', 'grow', name),
     isCause ? element('span', 'badge warning', 'cause') : null,
     element('span', 'dim', percent(ns, chain.ns)),
@@ -141,7 +141,7 @@ function chainSection(view, span) {
   const {tid} = trace.threads[trace.spans.thread[span]];
   const middle = trace.spans.start[span] + trace.spans.length[span] / 2;
   const why = command(
-    `dial9ctl why ${trace.data.about.source} --tid ${tid} --at ${trace.clock.iso(middle)}`,
+    `dial9ctl why ${trace.data.metadata.source} --tid ${tid} --at ${trace.clock.iso(middle)}`,
   );
   if (!chain)
     return section(
@@ -192,7 +192,7 @@ function samplesSection(view, span) {
  */
 export function detailsOf(view, span) {
   const {trace} = view;
-  const {thread, look, start, before, stack, other, wakerStack, isDigested} = trace.spans;
+  const {thread, display, start, before, stack, other, wakerStack, isDigested} = trace.spans;
   const {process, pid} = trace.threads[thread[span]];
   const counterpart = spanCounterpart(trace, span);
   /** @type {[string, Node | string][]} */
@@ -207,14 +207,14 @@ export function detailsOf(view, span) {
       threadLink(view, other[span], trace.spanAt(other[span], trace.end(span) - 1), counterpart[1]),
     ]);
   if (isDigested[span]) pairs.push(['Source', 'a digest']);
-  const isRunning = look[span] === Look.RUNNING;
+  const isRunning = display[span] === DisplayState.RUNNING;
   return element(
     'div',
     'details',
     element(
       'h2',
       'head',
-      swatch(look[span]),
+      swatch(display[span]),
       element('span', 'grow', spanState(trace, span)),
       figure(trace.stay(span), spanLength(trace, span)),
     ),
@@ -225,7 +225,7 @@ export function detailsOf(view, span) {
       button('', () => view.visit(span), 'Zoom to it'),
       button('', () => view.select(view.rangeOf(span)), 'Select as range'),
     ),
-    isRunning || look[span] === Look.UNKNOWN ? null : chainSection(view, span),
+    isRunning || display[span] === DisplayState.UNKNOWN ? null : chainSection(view, span),
     isRunning ? samplesSection(view, span) : null,
     stack[span] ? section('stack', 'Stack', stackOf(view, stack[span])) : null,
     wakerStack[span]

@@ -3,9 +3,9 @@ import {spanCause, spanLength} from './describe.js';
 import {detailsOf} from './details.js';
 import {button, byId, command, element} from './dom.js';
 import {duration, words} from './format.js';
-import {swatch} from './looks.js';
+import {swatch} from './display_states.js';
 import {onThemeChange} from './theme.js';
-import {Look, NO_SPAN} from './trace.js';
+import {DisplayState, NO_SPAN} from './trace.js';
 
 /** @typedef {import('./view.js').View} View */
 
@@ -19,7 +19,7 @@ const note = text => element('p', 'note', text);
  * @param {View} view
  */
 function longestStalls({trace, threads, selected, whole}) {
-  const {look, length} = trace.spans;
+  const {display, length} = trace.spans;
   /** @type {number[]} */
   let stalls = [];
   let least = 0;
@@ -27,7 +27,7 @@ function longestStalls({trace, threads, selected, whole}) {
     (stalls = stalls.sort((a, b) => length[b] - length[a]).slice(0, LISTED_STALLS));
   for (const thread of threads) {
     for (let [span, last] = trace.spansIn(thread, selected ?? whole); span < last; span++) {
-      const isStall = look[span] >= Look.RUNNABLE && look[span] <= Look.BLOCKED;
+      const isStall = display[span] >= DisplayState.RUNNABLE && display[span] <= DisplayState.BLOCKED;
       if (isStall && length[span] > least && stalls.push(span) > 4 * LISTED_STALLS)
         least = length[trim()[LISTED_STALLS - 1]];
     }
@@ -70,11 +70,11 @@ function findingItem(view, finding) {
  */
 function stallItem(view, span) {
   const {trace} = view;
-  const {look, thread, start} = trace.spans;
+  const {display, thread, start} = trace.spans;
   const head = element(
     'span',
     'head',
-    swatch(look[span]),
+    swatch(display[span]),
     element('span', 'grow', spanCause(trace, span)),
     element('strong', '', spanLength(trace, span)),
   );

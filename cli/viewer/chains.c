@@ -1,4 +1,4 @@
-#include "cli/viewer/reasons.h"
+#include "cli/viewer/chains.h"
 
 #include "cli/why/chain_words.h"
 #include "lib/base/clock.h"
@@ -13,20 +13,20 @@ static json_t *take_text(char *text)
     return json;
 }
 
-static Look part_look(const Contents *contents, const ChainPart *part)
+static DisplayState part_display_state(const Contents *contents, const ChainPart *part)
 {
     switch (part->kind) {
     case PART_WAIT:
-        return interval_look(contents->rules,
-                             &(Interval){.state = part->state, .stack = part->stack});
+        return interval_display_state(contents->rules,
+                                      &(Interval){.state = part->state, .stack = part->stack});
     case PART_RUNNING:
-        return LOOK_RUNNING;
+        return DISPLAY_RUNNING;
     case PART_QUEUED:
     case PART_THROTTLED:
     case PART_WAKING:
-        return LOOK_RUNNABLE;
+        return DISPLAY_RUNNABLE;
     default:
-        return LOOK_UNKNOWN;
+        return DISPLAY_UNKNOWN;
     }
 }
 
@@ -35,7 +35,7 @@ static json_t *step_json(const Contents *contents, const ChainPart *part, bool i
     /* clang-format off */
     return json_pack("{s:o, s:i, s:o, s:o, s:b, s:o, s:o}",
         "thread", page_number(thread_list_number(contents->threads, part->thread)),
-        "look", part_look(contents, part),
+        "display", part_display_state(contents, part),
         "ns", page_number(part->total_ns),
         "depth", page_number(part->depth),
         "isCause", is_cause,
@@ -44,7 +44,7 @@ static json_t *step_json(const Contents *contents, const ChainPart *part, bool i
     /* clang-format on */
 }
 
-static json_t *reason_json(const Contents *contents, const Chain *chain)
+static json_t *chain_entry_json(const Contents *contents, const Chain *chain)
 {
     json_t *steps = json_array(), *notes = json_array();
     for (guint i = 0; i < chain->parts->len; i++) {
@@ -70,7 +70,7 @@ static json_t *reason_json(const Contents *contents, const Chain *chain)
     /* clang-format on */
 }
 
-void reasons_put(const Contents *contents, Selection *selection, uint64_t shortest_ns)
+void chains_put(const Contents *contents, Selection *selection, uint64_t shortest_ns)
 {
     StallQuery query = {
         .during = contents->window,
@@ -82,6 +82,6 @@ void reasons_put(const Contents *contents, Selection *selection, uint64_t shorte
     chains_explain(selection->reader, chains);
     json_t *array = json_array();
     for (guint i = 0; i < chains->len; i++)
-        json_array_append_new(array, reason_json(contents, chains->pdata[i]));
+        json_array_append_new(array, chain_entry_json(contents, chains->pdata[i]));
     page_set(contents->page, "chains", array);
 }
