@@ -1,8 +1,8 @@
 #include "daemon/control/service.h"
 
 #include "daemon/control/session_state.h"
+#include "daemon/store/recovery.h"
 #include "daemon/store/sharing.h"
-
 #include "lib/base/clock.h"
 
 #include <malloc.h>
@@ -36,12 +36,9 @@ static gboolean tidy(gpointer context)
     return G_SOURCE_CONTINUE;
 }
 
-void service_set_config(Service *service, Config *config)
+static void apply_settings(Service *service)
 {
-    if (config != service->config)
-        config_free(service->config);
-    service->config = config;
-    const DaemonSettings *settings = &config->daemon;
+    const DaemonSettings *settings = &service->config->daemon;
     StoreLimits limits = {
         .max_bytes = settings->max_disk_bytes,
         .max_age_ns = settings->max_age_ns,
@@ -53,8 +50,16 @@ void service_set_config(Service *service, Config *config)
     const SessionContext *context = &service->context;
     wait_classifier_set_patterns(context->idle_rules, settings->idle_functions,
                                  settings->stall_functions);
-    store_set_limits(context->store, &limits, context->idle_rules);
+    store_set_limits(context->store, &limits);
     snapshots_set_budget(context->snapshots, settings->max_snapshot_bytes);
+}
+
+void service_set_config(Service *service, Config *config)
+{
+    config_free(service->config);
+    service->config = config;
+    apply_settings(service);
+    store_tidy(service->context.store);
 }
 
 Service *service_new(Config *config, bool cross_check, GError **error)
@@ -77,7 +82,9 @@ Service *service_new(Config *config, bool cross_check, GError **error)
     g_autoptr(GError) problem = NULL;
     if (!sharing_set_group(store_directory(context->store), config->daemon.ship_group, &problem))
         g_warning("%s", problem->message);
-    service_set_config(service, config);
+    apply_settings(service);
+    recover_store(context->store, context->idle_rules);
+    store_tidy(context->store);
     return g_steal_pointer(&service);
 }
 

@@ -107,11 +107,18 @@ static uint64_t drop_torn_digest(History *history)
     return 0;
 }
 
-void recover_history(Store *store, History *history, WaitClassifier *idle_rules)
+static void recover_history(Store *store, History *history, WaitClassifier *idle_rules)
 {
     store_make_room(store, history->volume->block_bytes, NULL);
     uint64_t digest_number = drop_torn_digest(history), number = 0;
     g_autoptr(TraceReader) reader = mend_last_segment(history, &number);
     if (reader && number > digest_number && reader->end_ns > reader->start_ns)
         rebuild_digest(store, history, number, reader, idle_rules);
+}
+
+void recover_store(Store *store, WaitClassifier *idle_rules)
+{
+    g_autoptr(GList) histories = store_histories(store);
+    for (const GList *link = histories; link; link = link->next)
+        recover_history(store, link->data, idle_rules);
 }

@@ -1,7 +1,11 @@
-/* Mends the end of a history that a dying daemon left unfinished. */
+/* Mends what a daemon that died left unfinished in the data directory. */
 #pragma once
 
 #include "daemon/store/store.h"
+#include "lib/stalls/wait_classifier.h"
 
-/* Cuts the last segment after its last whole block, seals it, and gives it its digest. */
-void recover_history(Store *store, History *history, WaitClassifier *idle_rules);
+/*
+ * Cuts each history's last segment after its last whole block, seals it, and gives it its digest.
+ * Call once the limits are set, since this takes room, and before store_tidy() applies them.
+ */
+void recover_store(Store *store, WaitClassifier *idle_rules);

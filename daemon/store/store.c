@@ -1,6 +1,5 @@
 #include "daemon/store/store.h"
 
-#include "daemon/store/recovery.h"
 #include "daemon/store/retention.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
@@ -185,14 +184,9 @@ bool store_make_room(Store *store, uint64_t bytes, GError **error)
                            size_text(max_bytes).text);
 }
 
-void store_set_limits(Store *store, const StoreLimits *limits, WaitClassifier *idle_rules)
+void store_set_limits(Store *store, const StoreLimits *limits)
 {
-    bool is_first = !store->limits.max_bytes;
     store->limits = *limits;
-    for (guint i = 0; is_first && i < store->histories->len; i++)
-        recover_history(store, store->histories->pdata[i], idle_rules);
-    store_make_room(store, 0, NULL);
-    store_tidy(store);
 }
 
 static void drop_until(History *history, Tier tier, int64_t time_ns)
@@ -242,6 +236,7 @@ void store_discard(Store *store, const char *name)
 
 void store_tidy(Store *store)
 {
+    store_make_room(store, 0, NULL);
     const GPtrArray *histories = store->histories;
     for (guint i = 0; i < MIN(histories->len, AUDITS_PER_TIDY); i++)
         history_audit(histories->pdata[store->audit_count++ % histories->len]);

@@ -3,7 +3,6 @@
 
 #include "daemon/store/history_view.h"
 #include "lib/digest/digest.h"
-#include "lib/stalls/wait_classifier.h"
 #include "lib/trace/writer.h"
 
 typedef struct Store Store;
@@ -20,13 +19,10 @@ typedef struct StoreLimits {
     uint64_t segment_bytes;
 } StoreLimits;
 
-/*
- * Call before the first recording, and at any time after. The first call also mends what a daemon
- * that died left unfinished, which takes room, and the rules for its digests.
- */
-void store_set_limits(Store *store, const StoreLimits *limits, WaitClassifier *idle_rules);
+/* Call before anything is written. New limits take effect at the next write or store_tidy(). */
+void store_set_limits(Store *store, const StoreLimits *limits);
 
-/* Applies the age limits, and forgets the histories that are empty and not being recorded to. */
+/* Applies the limits, and forgets the histories that are empty and not being recorded to. */
 void store_tidy(Store *store);
 
 /* Deletes all of a history that is not being recorded to. */

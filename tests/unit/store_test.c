@@ -1,6 +1,7 @@
 /* Rotation, retention and recovery in a real directory, measured as du would. None needs root. */
 #include "cli/analysis/summary.h"
 #include "daemon/store/recording.h"
+#include "daemon/store/recovery.h"
 #include "daemon/store/retention.h"
 #include "tests/unit/playback.h"
 
@@ -39,7 +40,9 @@ static void restart(Fixture *fixture)
 {
     store_free(fixture->store);
     fixture->store = store_open(fixture->directory, NULL);
-    store_set_limits(fixture->store, &fixture->limits, fixture->rules);
+    store_set_limits(fixture->store, &fixture->limits);
+    recover_store(fixture->store, fixture->rules);
+    store_tidy(fixture->store);
 }
 
 static void set_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
@@ -250,7 +253,8 @@ static void test_age_follows_the_monotonic_clock(Fixture *fixture, G_GNUC_UNUSED
     g_assert_cmpint(access(segment, F_OK), <, 0);
     assert_all_there(read_chunks(fixture, "old"), &feed);
     fixture->limits.digest_age_ns = 1;
-    store_set_limits(fixture->store, &fixture->limits, fixture->rules);
+    store_set_limits(fixture->store, &fixture->limits);
+    store_tidy(fixture->store);
     g_assert_null(store_find(fixture->store, "old"));
     g_assert_cmpuint(used_bytes(fixture), ==, 0);
 }
