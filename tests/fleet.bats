@@ -284,7 +284,8 @@ why_names_culprit() {
 
     dial9ctl fleet export --kind wall -o page.html
     assert_regex "$(head -c 100 page.html)" '^<!(doctype|DOCTYPE) html>'
-    refuses 2 'needs --format' dial9ctl fleet export --format perfetto
+    refuses 2 'needs --format' dial9ctl fleet export
+    refuses 2 'one of: folded, pprof, flamegraph' dial9ctl fleet export --format perfetto
 }
 
 # shellcheck disable=SC2046

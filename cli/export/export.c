@@ -6,9 +6,13 @@
 
 #include <unistd.h>
 
-static const Exporter *const exporters[] = {&folded_exporter, &flame_graph_exporter,
-                                            &pprof_exporter,  &perfetto_exporter,
-                                            &ctf_exporter,    &dial9_exporter};
+static const Exporter *const all_exporters[] = {&folded_exporter,
+                                                &flame_graph_exporter,
+                                                &pprof_exporter,
+                                                &perfetto_exporter,
+                                                &ctf_exporter,
+                                                &dial9_exporter,
+                                                NULL};
 
 static const char *const kind_names[PROFILE_KIND_COUNT + 1] = {
     [PROFILE_CPU] = "cpu",
@@ -33,39 +37,46 @@ static bool choose(const char *option, const char *typed, const char *const *nam
     return fail(error, ERROR_USAGE, "unknown %s '%s'; choose one of: %s", option, typed, list);
 }
 
-static const char *format_implied_by(const char *path)
+static const char *format_implied_by(const Exporter *const *exporters, const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
-    for (size_t i = 0; i < G_N_ELEMENTS(exporters); i++)
-        for (const char *const *ending = exporters[i]->endings; *ending; ending++)
+    for (; *exporters; exporters++)
+        for (const char *const *ending = (*exporters)->endings; *ending; ending++)
             if (g_str_has_suffix(name, *ending))
-                return exporters[i]->name;
+                return (*exporters)->name;
     return NULL;
+}
+
+const Exporter *exporter_choose(const Exporter *const *exporters, const char *format_name,
+                                const char *path, GError **error)
+{
+    const char *names[G_N_ELEMENTS(all_exporters)] = {0};
+    for (size_t i = 0; exporters[i]; i++)
+        names[i] = exporters[i]->name;
+    size_t index = 0;
+    return choose("format", format_name ?: format_implied_by(exporters, path), names, &index, error)
+               ? exporters[index]
+               : NULL;
 }
 
 static bool choose_format(Export *export, const char *format_name, const char *kind_name,
                           GError **error)
 {
-    const char *format_names[G_N_ELEMENTS(exporters) + 1] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(exporters); i++)
-        format_names[i] = exporters[i]->name;
-    size_t format = 0, kind = PROFILE_CPU;
-    if (!choose("format", format_name ? format_name : format_implied_by(export->path), format_names,
-                &format, error) ||
-        (kind_name && !choose("kind", kind_name, kind_names, &kind, error)))
+    size_t kind = PROFILE_CPU;
+    export->exporter = exporter_choose(all_exporters, format_name, export->path, error);
+    if (!export->exporter || (kind_name && !choose("kind", kind_name, kind_names, &kind, error)))
         return false;
-    export->exporter = exporters[format];
     export->kind = kind;
     return !kind_name || export->exporter->is_profile ||
            fail(error, ERROR_USAGE, "%s holds events, not sums; leave out --kind, or use pprof",
                 export->exporter->name);
 }
 
-static bool suits_descriptor(const Export *export, int fd, GError **error)
+bool exporter_suits_descriptor(const Exporter *exporter, int fd, GError **error)
 {
-    return export->exporter->is_text || !isatty(fd) ||
+    return exporter->is_text || !isatty(fd) ||
            fail(error, ERROR_USAGE, "%s is binary, and would garble the terminal; give -o FILE",
-                export->exporter->name);
+                exporter->name);
 }
 
 static bool check_destination(const Export *export, GError **error)
@@ -75,7 +86,7 @@ static bool check_destination(const Export *export, GError **error)
         return fail(error, ERROR_USAGE, "%s is a directory of files; give -o DIRECTORY",
                     exporter->name);
     if (g_str_equal(export->path, "-"))
-        return suits_descriptor(export, STDOUT_FILENO, error);
+        return exporter_suits_descriptor(exporter, STDOUT_FILENO, error);
     return selection_check_output(export->selection, export->path, error) &&
            (exporter->is_directory || output_file_check(export->path, error));
 }
@@ -115,7 +126,8 @@ FILE *export_open(Export *export, GError **error)
 {
     export->file = output_file_open(export->path, error);
     FILE *stream = export->file ? output_file_stream(export->file) : NULL;
-    return stream && suits_descriptor(export, fileno(stream), error) ? stream : NULL;
+    return stream && exporter_suits_descriptor(export->exporter, fileno(stream), error) ? stream
+                                                                                        : NULL;
 }
 
 const GPtrArray *export_finish_profile(Profile *profile, ProfileKind kind)

@@ -24,6 +24,13 @@ struct Exporter {
     bool (*write)(Export *export, GError **error);
 };
 
+/* The one of `exporters`, which ends in NULL, that --format names or else that `path` implies. */
+const Exporter *exporter_choose(const Exporter *const *exporters, const char *format_name,
+                                const char *path, GError **error);
+
+/* Refuses to write a binary format to a terminal. */
+bool exporter_suits_descriptor(const Exporter *exporter, int fd, GError **error);
+
 /*
  * An exporter calls this once it has nothing left to refuse, and leaves a failed write in the
  * stream's ferror().
@@ -32,6 +39,9 @@ FILE *export_open(Export *export, GError **error);
 
 /* Calls profile_finish(), and warns if there is no memory to show. */
 const GPtrArray *export_finish_profile(Profile *profile, ProfileKind kind);
+
+/* One line of folded stacks. `names` is leaf first, and ends in NULL. */
+void folded_write_line(const char *thread, const char *const *names, uint64_t amount, FILE *stream);
 
 /* What folded_exporter writes. Returns the profile, which is finished. */
 Profile *folded_write(Selection *selection, ProfileKind kind, FILE *stream);

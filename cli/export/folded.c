@@ -8,19 +8,24 @@ static void write_name(const char *name, FILE *stream)
     fputs(text, stream);
 }
 
+void folded_write_line(const char *thread, const char *const *names, uint64_t amount, FILE *stream)
+{
+    write_name(thread, stream);
+    for (guint i = g_strv_length((char **)names); i > 0; i--) {
+        fputc(';', stream);
+        write_name(names[i - 1], stream);
+    }
+    fprintf(stream, " %" G_GUINT64_FORMAT "\n", amount);
+}
+
 static void write_line(const StackTotal *total, FILE *stream)
 {
-    write_name(thread_name(total->thread), stream);
-    if (total->state == TOTAL_BY_STACK) {
-        g_auto(GStrv) names = stack_names(total->stack);
-        for (guint i = g_strv_length(names); i > 0; i--) {
-            fputc(';', stream);
-            write_name(names[i - 1], stream);
-        }
-    } else {
-        fprintf(stream, ";[%s]", thread_state_name(total->state));
-    }
-    fprintf(stream, " %" G_GUINT64_FORMAT "\n", total->amount);
+    g_auto(GStrv) names =
+        total->state == TOTAL_BY_STACK ? stack_names(total->stack) : g_new0(char *, 2);
+    if (total->state != TOTAL_BY_STACK)
+        names[0] = g_strdup_printf("[%s]", thread_state_name(total->state));
+    folded_write_line(thread_name(total->thread), (const char *const *)names, total->amount,
+                      stream);
 }
 
 Profile *folded_write(Selection *selection, ProfileKind kind, FILE *stream)

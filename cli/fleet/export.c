@@ -1,4 +1,4 @@
-#include "cli/analysis/stack_names.h"
+#include "cli/export/exporter.h"
 #include "cli/export/pprof_writer.h"
 #include "cli/files/output_file.h"
 #include "cli/fleet/fleet.h"
@@ -25,37 +25,25 @@ static const char **names_of(const json_t *row)
     return names;
 }
 
-static void append_folded_name(GString *text, const char *before, const char *name)
-{
-    g_autofree char *folded = folded_name(name);
-    g_string_append(g_string_append(text, before), folded);
-}
-
-static char *folded_text(const FleetProfile *profile)
+static void write_folded(const FleetProfile *profile, FILE *stream)
 {
     const char *value = profile->kind->profile == PROFILE_CPU ? "occurrences" : "amount_ns";
-    GString *text = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(profile->stacks); i++) {
         const json_t *row = json_array_get(profile->stacks, i);
         g_autofree const char **names = names_of(row);
-        append_folded_name(text, "", row_text(row, "thread"));
-        for (guint depth = g_strv_length((char **)names); depth-- > 0;)
-            append_folded_name(text, ";", names[depth]);
-        g_string_append_printf(text, " %" PRId64 "\n", row_number(row, value));
+        folded_write_line(row_text(row, "thread"), names, row_number(row, value), stream);
     }
-    return g_string_free(text, false);
-}
-
-static void write_folded(const FleetProfile *profile, FILE *stream)
-{
-    g_autofree char *text = folded_text(profile);
-    fputs(text, stream);
 }
 
 static void write_flame_graph(const FleetProfile *profile, FILE *stream)
 {
-    g_autofree char *text = folded_text(profile);
-    page_write_flame_graph(profile->title, text, profile->kind->profile, stream);
+    g_autofree char *folded = NULL;
+    FILE *memory = open_memstream(&folded, &(size_t){0});
+    if (!memory)
+        g_error("out of memory");
+    write_folded(profile, memory);
+    fclose(memory);
+    page_write_flame_graph(profile->title, folded, profile->kind->profile, stream);
 }
 
 static void write_pprof(const FleetProfile *profile, FILE *stream)
@@ -77,43 +65,30 @@ static void write_pprof(const FleetProfile *profile, FILE *stream)
     pprof_writer_finish(writer, scope->since_ns, scope->until_ns - scope->since_ns);
 }
 
-typedef struct Format {
-    const char *name;
-    const char *endings[4]; /* of the paths that imply it, and then NULL */
-    bool suits_terminal;
-    void (*write)(const FleetProfile *profile, FILE *stream);
-} Format;
+/* The fleet has only sums, so it has only the formats that hold sums. */
+static const Exporter *const exporters[] = {&folded_exporter, &pprof_exporter,
+                                            &flame_graph_exporter, NULL};
 
-static const Format formats[] = {
-    {"folded", {".folded"}, true, write_folded},
-    {"pprof", {".pprof", ".pb.gz", ".prof"}, false, write_pprof},
-    {"flamegraph", {".html"}, false, write_flame_graph},
-};
-
-static bool is_implied_by(const Format *format, const char *path)
+static const Exporter *choose_format(const char *name, const char *path, GError **error)
 {
-    for (const char *const *ending = format->endings; *ending; ending++) {
-        if (g_str_has_suffix(path, *ending))
-            return true;
-    }
-    return false;
+    const Exporter *format = exporter_choose(exporters, name, path, error);
+    return format && (!g_str_equal(path, "-") ||
+                      exporter_suits_descriptor(format, STDOUT_FILENO, error))
+               ? format
+               : NULL;
 }
 
-static const Format *choose_format(const char *name, const char *path, GError **error)
+static void write_profile(const FleetProfile *profile, const Exporter *format, FILE *stream)
 {
-    for (const Format *format = formats; format < formats + G_N_ELEMENTS(formats); format++) {
-        if (name ? !g_str_equal(name, format->name) : !is_implied_by(format, path))
-            continue;
-        if (format->suits_terminal || !g_str_equal(path, "-") || !isatty(STDOUT_FILENO))
-            return format;
-        fail(error, ERROR_USAGE, "%s is not for a terminal; give -o FILE", format->name);
-        return NULL;
-    }
-    fail(error, ERROR_USAGE, "fleet export needs --format, with one of: folded, pprof, flamegraph");
-    return NULL;
+    if (format == &folded_exporter)
+        write_folded(profile, stream);
+    else if (format == &pprof_exporter)
+        write_pprof(profile, stream);
+    else
+        write_flame_graph(profile, stream);
 }
 
-static bool export(ClickHouse *clickhouse, FleetProfile profile, const Format *format,
+static bool export(ClickHouse *clickhouse, FleetProfile profile, const Exporter *format,
                    const char *path, GError **error)
 {
     g_autoptr(json_t) totals = fleet_totals(clickhouse, profile.scope, error);
@@ -126,7 +101,7 @@ static bool export(ClickHouse *clickhouse, FleetProfile profile, const Format *f
     g_autofree char *title = g_strdup_printf("%s on %s", profile.kind->noun, extent);
     profile.title = title;
     profile.stacks = stacks;
-    format->write(&profile, output_file_stream(file));
+    write_profile(&profile, format, output_file_stream(file));
     return output_file_commit(file, error);
 }
 
@@ -150,7 +125,7 @@ static bool run_export(Invocation *invocation, GError **error)
     if (!fleet_parse(&fleet, invocation, error) || !scope_settle(&scope, error))
         return false;
     const char *path = given_path ? given_path : "-";
-    const Format *format = choose_format(format_name, path, error);
+    const Exporter *format = choose_format(format_name, path, error);
     const SumKind *kind = format ? sum_kind_parse(kind_name, error) : NULL;
     return kind && output_file_check(path, error) &&
            export(fleet.clickhouse, (FleetProfile){&scope, kind}, format, path, error);
