@@ -11,7 +11,7 @@
 
 #include <unistd.h>
 
-/* Of a stall that spans more, the last ones show how it ended. */
+/* Of a stall that spans more segments, the last ones are fetched, which show how it ended. */
 #define MAX_SEGMENTS 10
 #define MAX_SNAPSHOTS 5
 #define MARGIN_NS (5 * NS_PER_S)
@@ -86,7 +86,7 @@ static bool widen_to_stall(const Fetch *fetch, GError **error)
     return rows != NULL;
 }
 
-/* It is no failure that the object is not there. */
+/* An object that is missing from the bucket is skipped. */
 static bool download(const Fetch *fetch, const json_t *row, GError **error)
 {
     g_autoptr(GError) problem = NULL;
@@ -119,7 +119,8 @@ static bool download_segments(const Fetch *fetch, GError **error)
     return rows != NULL;
 }
 
-/* The one that holds most of it, of its own session or of another that its process fired. */
+/* Takes the snapshot that covers most of the window: of the same session, or fired by its process.
+ */
 static bool download_snapshot(const Fetch *fetch, GError **error)
 {
     g_autofree char *session = sql_literal(row_text(fetch->item, "session"));

@@ -30,21 +30,19 @@ void scope_clear(Scope *scope);
 
 /* These are conditions on `digests`, which may stand in a PREWHERE. */
 
-/* The digests that start in the window, so that adjacent windows share none. Copies are among them.
- */
+/* The digests that start in the window, copies included. Adjacent windows share none. */
 char *scope_with_copies(const Scope *scope);
 
-/* Which of those count. One session never overlaps itself, so there the copies do. */
+/* Leaves out copies, unless the scope is a single session, in which nothing can count twice. */
 const char *scope_counts(const Scope *scope);
 
-/* Both of the above. */
+/* scope_with_copies() and scope_counts() together. */
 char *scope_starting(const Scope *scope);
 
 /* The digests that count, and may hold a stall that was under way in the window. */
 char *scope_touching(const Scope *scope);
 
-/* On it, source time is Unix time and ends now. It serves to parse and to show the fleet's times.
- */
+/* A clock whose source time is Unix time and ends now, to parse and show the fleet's times. */
 const ReaderClock *unix_clock(void);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_clear)

@@ -18,7 +18,7 @@ void clickhouse_free(ClickHouse *clickhouse);
 /* The server and database, without secrets. */
 const char *clickhouse_address(const ClickHouse *clickhouse);
 
-/* It needs no quoting in SQL. */
+/* The database's name, which needs no quoting in SQL. */
 const char *clickhouse_database(const ClickHouse *clickhouse);
 
 bool clickhouse_create_database(ClickHouse *clickhouse, GError **error);

@@ -80,7 +80,8 @@ static void take_line(AwsCredentials *found, char *line)
         *member = g_strdup(g_strstrip(value));
 }
 
-/* Not with inih, whose lines are shorter than a session token, nor GKeyFile, which quotes them. */
+/* Parsed by hand: inih's lines are shorter than a session token, and GKeyFile quotes lines, with
+ * their secrets, in its errors. */
 static bool read_file(AwsCredentials *found, GError **error)
 {
     g_autofree char *path = credentials_file_path();
@@ -102,7 +103,7 @@ static bool read_file(AwsCredentials *found, GError **error)
     return true;
 }
 
-/* Without a token it asks for one, as version 2 of the service requires. */
+/* With a NULL token this asks for one, which version 2 of EC2's metadata service requires. */
 static char *ask_metadata(Http *http, const char *path, const char *token, GError **error)
 {
     const char *endpoint = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT") ?: METADATA_ENDPOINT;

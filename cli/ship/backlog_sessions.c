@@ -84,7 +84,8 @@ static bool is_sealed(const TraceReader *reader)
     return reader && trace_reader_segment(reader, reader->segments->len - 1)->sealed;
 }
 
-/* Only the last can be unfinished. If a daemon died over it, the next daemon seals it. */
+/* Only a session's last file can be unfinished. If a daemon died while writing it, the next daemon
+ * seals it. */
 static bool is_finished(const Listing *listing, const Numbered *last)
 {
     g_autoptr(TraceReader) digest = open_file(listing, last, DIGEST_SUFFIX);
@@ -185,7 +186,7 @@ static void find_in_session(ShipState *state, ShipFileKind kind, const char *ses
     give_up_until(mark, last_missed, counts);
 }
 
-/* A time that has only just passed says nothing: a further change may get the same one. */
+/* A very recent modification time is no version: the next change may get the same time. */
 static json_t *directory_version(const char *directory)
 {
     struct stat status;

@@ -5,7 +5,8 @@
 #include "cli/ship/destination.h"
 #include "lib/protocol.h"
 
-/* Each may be of another day, and by default a server takes 100 partitions in one insert. */
+/* Each file may be of another day, which is another partition, and by default a server takes 100
+ * partitions in one insert. */
 #define MAX_BATCH 64
 
 typedef struct Inserter {

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-/* ClickHouse takes a smaller number for a year, and would refuse the batch for good. */
+/* ClickHouse parses a smaller Unix time as a year, and would refuse the batch at every try. */
 #define EARLIEST_TIME 1000000
 
 typedef struct Row {

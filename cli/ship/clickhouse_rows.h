@@ -1,4 +1,4 @@
-/* Turns what is shipped into rows of the tables in schema.c. */
+/* Turns what is shipped into rows of the tables in clickhouse_schema.c. */
 #pragma once
 
 #include "cli/ship/ship_file.h"

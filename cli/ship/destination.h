@@ -16,8 +16,8 @@ typedef struct Destination {
 
     /*
      * Takes 1 to max_batch ShipFiles: snapshots first, then each session's in order. True means
-     * that all have arrived for good. After false, or a kill, they come again, perhaps in other
-     * company.
+     * that all have arrived for good. After false, or a kill, they are offered again, perhaps in
+     * another batch.
      */
     bool (*deliver)(void *context, const GPtrArray *files, GError **error);
 

@@ -1,15 +1,16 @@
-/* Divides a digest among the rows that stand for it: one for each set of labels, copies apart. */
+/* Divides a digest into ClickHouse rows: one for each set of labels. Processes that another session
+ * also records, the copies, get rows of their own. */
 #pragma once
 
 #include "cli/findings/findings.h"
 #include "cli/ship/ship_file.h"
 
 typedef struct Share {
-    const TraceProcess *process; /* one of those that it is of */
-    Digest digest;               /* its lists borrow from the whole, and it cannot be added to */
+    const TraceProcess *process; /* any one of the share's processes */
+    Digest digest;               /* read-only; its lists borrow from the whole digest */
 } Share;
 
-/* Of Shares, which borrow from the digest. */
+/* Returns Shares, which borrow from the digest. */
 GPtrArray *digest_shares(const Digest *digest);
 
 /* Calls back with each finding of a share, which is judged without the others. */

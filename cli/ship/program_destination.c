@@ -36,7 +36,7 @@ static char **environment_for(const ShipFile *file)
     return environment;
 }
 
-/* It has a process group of its own, so that a timeout also ends what it has started. */
+/* The program has a process group of its own, so that a timeout also ends what it has started. */
 static void prepare_child(G_GNUC_UNUSED void *context)
 {
     setpgid(0, 0);
@@ -44,7 +44,7 @@ static void prepare_child(G_GNUC_UNUSED void *context)
     signal(SIGPIPE, SIG_DFL);
 }
 
-/* Its output goes to stderr, since stdout is for the shipper's result. */
+/* The program's output goes to stderr, since stdout is for the shipper's result. */
 static bool spawn(const Program *program, const ShipFile *file, GPid *pid, GError **error)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();

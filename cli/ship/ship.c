@@ -115,8 +115,7 @@ static bool run_uploaders(Shipper *shipper, int *exit_status, GError **error)
             be_uploader(shipper, &shipper->routes[i], parent);
         }
     }
-    /* Of several pending signals the lowest comes first, so a stop goes before its victims' ends.
-     */
+    /* The lowest pending signal comes first, so SIGTERM is seen before the SIGCHLDs it causes. */
     int running = (int)shipper->count;
     for (int number; running > 0 && sigwait(&awaited, &number) == 0 && number == SIGCHLD;)
         running = reap_uploaders(shipper, exit_status, error);

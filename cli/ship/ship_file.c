@@ -61,7 +61,7 @@ static void replay_all(TraceReader *reader, const TraceConsumer *consumer)
     trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns}, consumer);
 }
 
-/* The replay frees the digest that it lends, so it is left an empty one. */
+/* The replay frees the digest that it lends, so an empty digest is swapped in for it. */
 static void take_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment, Digest *lent)
 {
     Digest **taken = context;
@@ -91,7 +91,7 @@ static Digest *sum_up_segment(TraceReader *reader)
     return digester_sum_up(digester, NULL, reader->end_ns);
 }
 
-/* A process has no labels if it was gone before its cgroup could be read, and then has no say. */
+/* A process without labels is ignored: it was gone before its cgroup could be read. */
 static char *shared_service(const Digest *digest, const char *session)
 {
     g_autofree char *shared = NULL;
@@ -146,7 +146,8 @@ typedef struct Search {
     const TraceProcess *found;
 } Search;
 
-/* The last description stands, since a process is labelled only a moment after it starts. */
+/* The process's last description counts, since a process is labelled only a moment after it starts.
+ */
 static void search_interval(void *context, const Interval *interval)
 {
     Search *search = context;

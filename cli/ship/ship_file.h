@@ -28,8 +28,9 @@ typedef struct ShipFile {
      * share, or else the session's name. process_service() gives each process's own.
      */
     char *service;
-    char
-        *key; /* below the S3 prefix. A digest has its segment's, whether or not that is shipped. */
+
+    /* The key below the S3 prefix. A digest has its segment's, even if that is not shipped. */
+    char *key;
 
     Digest *digest; /* of a segment or digest */
     json_t *note;   /* of a snapshot: why it was saved; NULL if that is lost */

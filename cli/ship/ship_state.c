@@ -18,8 +18,8 @@
 
 const char *const ship_file_kind_names[SHIP_KIND_COUNT] = {"snapshots", "segments", "digests"};
 
-/* The directory is what is closed. Root may run a shipper in the service's, and leave files there.
- */
+/* The directory's mode keeps others out. The files are readable by all, so that the service can
+ * still use those that a shipper run by root leaves in its directory. */
 static int create_readable(const char *path, int flags)
 {
     mode_t mask = umask(022);

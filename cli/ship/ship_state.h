@@ -1,5 +1,4 @@
-/* What one destination has received from one data directory, kept in a file that outlives a kill.
- */
+/* What one destination has received from one data directory, kept in a file. */
 #pragma once
 
 #include "cli/ship/destination.h"
@@ -17,12 +16,12 @@ typedef struct ShipState {
     char *path;
     int lock_fd;
     json_t *document;
-    json_t *places[SHIP_KIND_COUNT]; /* parts of it, which the backlog fills */
+    json_t *places[SHIP_KIND_COUNT]; /* objects in the document, which the backlog fills */
     ShipFileCounts counts[SHIP_KIND_COUNT];
     char *saved_text;
 } ShipState;
 
-/* Holds it against other shippers. A damaged one starts afresh, since repeating is safe. */
+/* Locks out other shippers. A damaged state starts afresh, since shipping twice is safe. */
 ShipState *ship_state_open(const ShipSettings *settings, const Destination *destination,
                            GError **error);
 void ship_state_free(ShipState *state);

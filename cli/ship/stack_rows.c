@@ -11,7 +11,7 @@
 #define REFRESH_SECONDS 86400
 
 struct StackRows {
-    GHashTable *sent; /* its last_seen by each hash */
+    GHashTable *sent; /* by a stack's hash, the last_seen that was sent */
     json_t *rows;
 };
 

@@ -190,7 +190,7 @@ bool uploader_run_once(const Route *route, const ShipSettings *settings, GError 
     return make_round(&uploader, error);
 }
 
-/* Half of it is left to chance, so that a fleet does not return to a server all at once. */
+/* Half of the delay is random, so that a fleet does not return to a server all at once. */
 static uint64_t next_back_off_ns(Uploader *uploader)
 {
     uploader->back_off_ns = CLAMP(2 * uploader->back_off_ns, FIRST_BACK_OFF_NS, MAX_BACK_OFF_NS);

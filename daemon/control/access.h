@@ -3,7 +3,7 @@
 
 #include "daemon/control/service.h"
 
-/* Whose a session's name is. Data that no session accounts for is root's. */
+/* The user who owns a session's name. Data that no session accounts for is root's. */
 uid_t access_owner(const Service *service, const char *name);
 bool access_may_see(const Service *service, User user, const char *name);
 

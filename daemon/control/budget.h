@@ -18,7 +18,7 @@ typedef struct Budget {
     uint64_t level_age_ns;
     uint64_t calm_ns; /* for how long the level before would have fitted */
     Usage when_left[SHEDDING_COUNT];
-    bool has_gone_back; /* a level, at the last review */
+    bool has_gone_back; /* the last review lowered the level */
     bool sheds_probes;
     uint64_t probeless_ns;
 } Budget;

@@ -45,7 +45,7 @@ void resume_saved_sessions(Service *service)
     }
 }
 
-/* The config's word is last, so a rule takes its name from any other session that has it. */
+/* The config takes precedence: a rule ends any other session that has its name. */
 static bool start_rule(Service *service, const json_t *fields, GError **error)
 {
     g_auto(SessionOptions) options = {0};

@@ -3,7 +3,7 @@
 
 #include "daemon/control/service.h"
 
-/* These log what they do, and what they cannot. */
+/* Takes up the sessions that the last daemon saved. Both functions log their own failures. */
 void resume_saved_sessions(Service *service);
 
 /* Starts, restarts and ends sessions to match the config. Those that match already run on. */

@@ -245,7 +245,7 @@ bool service_prepare(Service *service, GError **error)
                                                  &service->totals, on_tick, service, error);
         service->tick_count = 0;
     }
-    /* Its ticks do the tidying, which saves an idle daemon a third of its wakeups. */
+    /* Capture's ticks do the tidying, which saves an idle daemon a third of its wakeups. */
     if (service->context.capture)
         g_clear_handle_id(&service->tidy_source, g_source_remove);
     return service->context.capture != NULL;

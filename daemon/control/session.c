@@ -6,8 +6,7 @@
 
 #include <sys/sysinfo.h>
 
-/* What a uprobe's trap costs a thread in a virtual machine. No clock of the daemon or BPF sees it.
- */
+/* What a uprobe's trap costs in a virtual machine. Neither the daemon nor BPF can time it. */
 #define PROBE_TRAP_NS 10000
 #define USDT_TRAP_NS 1000 /* its instruction is a nop, which the kernel need not step through */
 
@@ -49,7 +48,7 @@ static bool has_all_samples(const Session *session)
     return session->options.max_samples && session->samples >= session->options.max_samples;
 }
 
-/* One from before the start, which another session of the process asked for, is not kept. */
+/* A sample from before the start was taken for another session, and must not use up the limit. */
 static bool admit_sample(Session *session, const TraceEvent *event)
 {
     if (has_all_samples(session) || event->time_ns < session->start_ns)
