@@ -6,7 +6,8 @@ PACKAGES_build := gcc libc6-dev clang bpftool pkgconf libbpf-dev libcapstone-dev
 	libdeflate-dev libmnl-dev protobuf-c-compiler zlib1g-dev
 # redis-tools holds the server too; the redis-server package would also start a service.
 PACKAGES_demo := $(PACKAGES_build) procps redis-tools
-PACKAGES_languages := binutils cargo g++ golang-go libc6-dbg librust-tokio-dev nodejs python3 rustc
+PACKAGES_languages := binutils cargo default-jdk-headless g++ golang-go libc6-dbg \
+	librust-tokio-dev nodejs python3 rustc
 # What the server needs. Its own package is only unpacked.
 PACKAGES_clickhouse := clickhouse-common curl iproute2 openssl
 PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod elfutils lld mold musl-tools \

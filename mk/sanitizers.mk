@@ -60,4 +60,5 @@ test-sanitizers: packages-test
 	@$(MAKE) -s $(PARALLEL) test-tools
 	@$(MAKE) -s $(PARALLEL) BUILD=$(SANITIZED_BUILD) SANITIZED=true all
 	@ln -sfr $(TEST_SERVERS) $(SANITIZED_BUILD) && ln -sfr $(BUILD)/tests/workloads $(SANITIZED_BUILD)/tests
-	@BUILD=$(abspath $(SANITIZED_BUILD)) tests/sanitizers/run $(filter %.bats,$(TESTS))
+	@BUILD=$(abspath $(SANITIZED_BUILD)) TEST_TAGS='!conda-forge' \
+		tests/sanitizers/run $(filter %.bats,$(TESTS))

@@ -1,6 +1,7 @@
-# The three groups of tests. TESTS and VM_TESTS narrow theirs to some programs or bats files.
+# The groups of tests. TESTS, CONDA_TESTS and VM_TESTS narrow theirs to some programs or bats files.
 
 TESTS ?= $(UNIT_TESTS) $(wildcard tests/*.bats)
+CONDA_TESTS ?= $(shell grep -l '_tags=.*conda-forge' tests/*.bats)
 VM_TESTS ?= tests/vm
 VM_KERNELS ?= 6.1 6.12
 
@@ -10,15 +11,21 @@ KERNEL_PACKAGE_6.12 := linux-image-6.12-amd64
 
 TEST_ENVIRONMENT = BUILD=$(abspath $(BUILD)) DEB=$(abspath $(DEB))
 
-TEST_SERVERS := $(addprefix $(BUILD)/,promtool minio clickhouse-server)
+TEST_SERVERS := $(addprefix $(BUILD)/,promtool clickhouse-server)
+CONDA_SERVERS := $(BUILD)/minio
 
-.PHONY: test test-tools test-package test-vm vm-kernels
+.PHONY: test test-tools test-conda test-package test-vm vm-kernels
 
 test-tools: workloads servers $(TEST_SERVERS) node-tools
 
 test: packages-test
 	@$(MAKE) -s $(PARALLEL) all unit-tests test-tools
-	@$(TEST_ENVIRONMENT) tests/run $(TESTS)
+	@$(TEST_ENVIRONMENT) TEST_TAGS='!conda-forge' tests/run $(TESTS)
+
+# The tests that need a program which Debian does not have.
+test-conda: packages-test
+	@$(MAKE) -s $(PARALLEL) all test-tools $(CONDA_SERVERS)
+	@$(TEST_ENVIRONMENT) TEST_TAGS=conda-forge tests/run $(CONDA_TESTS)
 
 test-package: packages-test-package
 	@$(MAKE) -s $(DEB)
@@ -43,7 +50,7 @@ $(BUILD)/promtool $(BUILD)/clickhouse-server:
 
 # Debian has no S3 server.
 $(BUILD)/minio:
-	@command -v micromamba >/dev/null || { echo "The tests need micromamba, to install MinIO from" \
+	@command -v micromamba >/dev/null || { echo "These tests need micromamba, to install MinIO from" \
 		"conda-forge. Install micromamba, or put a minio program at $@." >&2; exit 1; }
 	rm -rf $@.package
 	micromamba create --quiet --yes --prefix $(abspath $@.package) --override-channels \

@@ -224,6 +224,7 @@ why_names_culprit() {
     assert_line --regexp 'lock_contention of cache in cache_get'
 }
 
+# bats test_tags=conda-forge
 @test "fetch gets the segments or the snapshot behind a stall, or else says what to run on the host" {
     start_minio
     id=$(planted_stall)
@@ -289,6 +290,7 @@ why_names_culprit() {
 }
 
 # shellcheck disable=SC2046
+# bats test_tags=conda-forge
 @test "quotes, slashes and backslashes in names stay data, in rows, queries and keys" {
     assert_equal "$(counted --service "$ODD_NAME" --label "note=$ODD_NAME")" "$(reported $(segments beta))"
     assert_equal "$(sql "SELECT DISTINCT service FROM digests WHERE host = 'beta' FORMAT TabSeparatedRaw")" "$ODD_NAME"
@@ -444,6 +446,7 @@ why_names_culprit() {
 }
 
 # Last, since the shards that it restarts end with it.
+# bats test_tags=conda-forge
 @test "totals stay exact when the shipper is killed in an insert, and while each server is down" {
     own_database
     start_minio

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `dial9ctl ship`, to a real MinIO and to programs. Most tests share one server and one recording.
+# `dial9ctl ship`, to a real MinIO and to programs. Most tests share one recording.
 # shellcheck disable=SC2030,SC2031
 
 load lib/helpers
@@ -20,13 +20,12 @@ setup_file() {
     start_daemon
     start_workload waits hold
     attach --label "service=$SERVICE" --trigger 'stall>100ms' --look-forward 1ms
-    start_minio
     run_workload
     wait_until has_files data/snapshots '*.d9' 1
     wait_until has_files data/sessions '*.digest' 3
     dial9ctl detach test
     stop_daemon
-    export RECORDED=$SCRATCH/data MINIO MINIO_URL MINIO_USER MINIO_PASSWORD
+    export RECORDED=$SCRATCH/data
 }
 
 teardown_file() {
@@ -35,6 +34,7 @@ teardown_file() {
 
 setup() {
     open_test
+    isolate_from_aws
     PREFIX=test$BATS_SUITE_TEST_NUMBER
     DATA=$RECORDED
     touch dial9d.conf
@@ -94,7 +94,9 @@ record_own() {
     attach
 }
 
+# bats test_tags=conda-forge
 @test "snapshots go to S3, then segments too, under keys in which names stay data" {
+    start_minio
     printf '%s\n' '[daemon]' "data-dir = $DATA" '[ship]' "s3 = s3://traces/$PREFIX/" 'host = ../web 1' >dial9d.conf
     as_nobody dial9ctl "${SHIP[@]}" --once
     local snapshot=("$DATA"/snapshots/*.d9) start
@@ -115,7 +117,9 @@ record_own() {
     assert_equal "$(uploaded_keys | grep -c "/service=$ENCODED_SERVICE/")" $(($(count_segments) + 1))
 }
 
+# bats test_tags=conda-forge
 @test "a shipper that is killed in mid-upload resumes, and keeps to its bandwidth" {
+    start_minio
     start_shipper --s3 "s3://traces/$PREFIX" --all-segments --max-bandwidth 20
     wait_until progress_is s3 '.snapshots.waiting == 1'
     refuses 1 'another dial9ctl ship' upload_once
@@ -132,7 +136,9 @@ record_own() {
     assert [ $((${EPOCHREALTIME/./} - began_us)) -ge 1000000 ]
 }
 
+# bats test_tags=conda-forge
 @test "wrong credentials, a missing bucket and bad settings each get a clear error, and no secret" {
+    start_minio
     mkdir -p empty/{sessions,snapshots}
     local secret=hush-hush
     for DATA in "$RECORDED" empty; do
@@ -156,7 +162,9 @@ record_own() {
     DATA=absent refuses 1 'there is no .*absent/.*--data-dir' upload_once
 }
 
+# bats test_tags=conda-forge
 @test "credentials come from a file, from systemd, and from the instance role only when asked" {
+    start_minio
     local keys
     keys=$(curl --silent --fail --aws-sigv4 aws:amz:us-east-1:sts --user "$MINIO_USER:$MINIO_PASSWORD" \
         --data 'Action=AssumeRole&Version=2011-06-15' "$MINIO_URL/")
@@ -236,8 +244,8 @@ EOF
     assert has_files copies/*/*/"service=$ENCODED_SERVICE" '*-test-3.d9' 1
 }
 
+# bats test_tags=conda-forge
 @test "a dead server holds up no other destination, and gets everything once it is back" {
-    MINIO_URL=''
     start_minio
     stop_minio
     record_own

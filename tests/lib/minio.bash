@@ -28,8 +28,9 @@ minio_has_settled() {
 }
 
 # Sets MINIO and the AWS variables, and makes the bucket "traces". After stop_minio, it starts again
-# on the same port with the same data.
+# on the same port with the same data. MinIO comes from conda-forge, so tag the test `conda-forge`.
 start_minio() {
+    [[ ${TEST_TAGS:-} != '!conda-forge' ]] || die "This test needs: # bats test_tags=conda-forge"
     [[ -x $BUILD/minio ]] || die "MinIO is missing. Run: make build/minio"
     if [[ -z ${MINIO_URL:-} ]]; then
         isolate_from_aws
