@@ -2,14 +2,6 @@ import js from '@eslint/js';
 import globals from 'globals';
 
 const MARKUP_SINKS = ['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'setHTMLUnsafe', 'srcdoc'];
-const FORMS_THAT_DO_NOT_BUNDLE = [
-  'ExportAllDeclaration',
-  'ExportDefaultDeclaration',
-  'ExportSpecifier',
-  'ImportDefaultSpecifier',
-  'ImportExpression',
-  'ImportNamespaceSpecifier',
-];
 
 export default [
   {ignores: ['build/']},
@@ -30,10 +22,6 @@ export default [
       'no-restricted-properties': [
         'error',
         ...MARKUP_SINKS.map(property => ({property, message: 'Names must stay text.'})),
-      ],
-      'no-restricted-syntax': [
-        'error',
-        ...FORMS_THAT_DO_NOT_BUNDLE.map(selector => ({selector, message: 'See mk/bundle.awk.'})),
       ],
     },
   },

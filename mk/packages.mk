@@ -3,7 +3,7 @@
 PACKAGES_build := gcc libc6-dev clang bpftool pkgconf libbpf-dev libcapstone-dev \
 	libdebuginfod-dev libdw-dev libelf-dev libglib2.0-dev libiberty-dev libinih-dev libjansson-dev \
 	libcurl4-gnutls-dev liblzma-dev libprotobuf-c-dev libseccomp-dev libsystemd-dev \
-	libdeflate-dev libmnl-dev protobuf-c-compiler zlib1g-dev
+	libdeflate-dev libmnl-dev protobuf-c-compiler zlib1g-dev esbuild
 # redis-tools holds the server too; the redis-server package would also start a service.
 PACKAGES_demo := $(PACKAGES_build) procps redis-tools
 PACKAGES_languages := binutils cargo default-jdk-headless g++ golang-go libc6-dbg \
@@ -40,7 +40,8 @@ PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc
 $(LIB_OBJECTS) $(DAEMON_OBJECTS) $(CLI_OBJECTS) $(BPF_OBJECTS): | $(BUILD)/toolchain-found
 $(BUILD)/daemon/main.o $(BUILD)/cli/main.o: | $(BUILD)/toolchain-found
 $(BUILD)/toolchain-found:
-	@{ $(CLANG) --version && $(BPFTOOL) version && pkg-config --exists $(ALL_LIBRARIES) && \
+	@{ $(CLANG) --version && $(BPFTOOL) version && $(ESBUILD) --version && \
+		pkg-config --exists $(ALL_LIBRARIES) && \
 		test -f "$$($(CC) -print-file-name=libiberty.a)" && $(PROTOC_C) --version; } >/dev/null 2>&1 || \
 		mk/packages explain $(PACKAGES_build)
 	@mkdir -p $(@D) && touch $@

@@ -1,5 +1,6 @@
-# Embeds the viewer's pages in dial9ctl, without Node.js. That serves only to lint and test them.
+# Embeds the viewer's pages in dial9ctl, with esbuild. Node.js serves only to lint and test them.
 
+ESBUILD ?= esbuild
 PAGE_SOURCES := cli/page/web
 PAGE_FILES := style.css timeline_page.html timeline_page.js flame_page.html flame_page.js
 
@@ -8,9 +9,9 @@ AS_C_BYTES := { od -An -v -tu1 | sed 's/[0-9]\+/&,/g' && echo 0; }
 
 $(BUILD)/cli/page/page.o: $(PAGE_FILES:%=$(BUILD)/viewer/%.inc)
 
-$(BUILD)/viewer/%.js.inc: $(wildcard $(PAGE_SOURCES)/*.js) mk/bundle.awk
+$(BUILD)/viewer/%.js.inc: $(wildcard $(PAGE_SOURCES)/*.js) | $(BUILD)/toolchain-found
 	@mkdir -p $(@D)
-	awk -f mk/bundle.awk $(PAGE_SOURCES)/$*.js >$(@D)/$*.js
+	$(ESBUILD) --bundle --format=esm --log-level=warning --outfile=$(@D)/$*.js $(PAGE_SOURCES)/$*.js
 	$(AS_C_BYTES) <$(@D)/$*.js >$@
 
 $(BUILD)/viewer/%.html.inc: $(PAGE_SOURCES)/%.html
