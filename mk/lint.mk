@@ -1,7 +1,7 @@
 # `make lint` runs each of LINT_STEPS. Its results are kept apart, under build/lint/, so a second run
 # checks only what has changed.
 
-LINT_STEPS := lint-format lint-shell lint-eslint lint-tsc lint-warnings lint-tidy
+LINT_STEPS := lint-format lint-shell lint-cycles lint-eslint lint-tsc lint-warnings lint-tidy
 LINT_BUILD ?= $(BUILD)/lint
 
 C_SOURCES = $(call sources,bpf cli daemon lib tests)
@@ -22,6 +22,9 @@ lint-format:
 lint-shell:
 	@shellcheck $(SHELL_SOURCES)
 
+lint-cycles:
+	@mk/include-cycles bpf cli daemon lib
+
 lint-warnings:
 	@$(MAKE) -s $(PARALLEL) BUILD=$(LINT_BUILD) WERROR=1 all unit-tests workloads
 
@@ -34,7 +37,7 @@ tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(C_SOURCES))
 SHALLOW_ANALYSIS := -Xclang -analyzer-config -Xclang mode=shallow
 TIDY_FLAGS = -- $(SOURCE_FLAGS)
 # The kernel dictates the parameters of BPF programs and callbacks.
-$(BUILD)/bpf/%.tidy: TIDY_FLAGS = --checks=-misc-unused-parameters -- $(BPF_FLAGS)
+$(BUILD)/bpf/%.tidy $(BUILD)/%.bpf.tidy: TIDY_FLAGS = --checks=-misc-unused-parameters -- $(BPF_FLAGS)
 
 # The object stands for the source and every header that it includes.
 $(BUILD)/%.tidy: $(BUILD)/%.o .clang-tidy
