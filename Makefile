@@ -6,6 +6,10 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
 
+# Such as x86_64-linux-gnu. The first word names the folders in lib/arch/ and bpf/arch/.
+MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
+MACHINE := $(or $(firstword $(subst -, ,$(MULTIARCH))),$(shell uname -m))
+
 # Otherwise dial9ctl, perf and gdb would ask a server for debug files in the midst of a test.
 unexport DEBUGINFOD_URLS
 
@@ -22,9 +26,9 @@ library_ldflags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -liberty -lm
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDIAL9_VERSION='"$(VERSION)"' -I. -isystem $(BUILD) \
 	$(call library_cflags,$(ALL_LIBRARIES))
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -I. -idirafter /usr/include/x86_64-linux-gnu
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -DBPF_FOR_$(MACHINE) -I. -idirafter /usr/include/$(or $(MULTIARCH),$(MACHINE)-linux-gnu)
 
-sources = $(sort $(shell find $(1) -name '*.c'))
+sources = $(sort $(shell find $(1) -name '*.c' \( ! -path '*/arch/*/*' -o -path '*/arch/$(MACHINE)/*' \)))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(call sources,lib))
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))

@@ -1,8 +1,8 @@
 /* The slow path: sends a stack to the daemon, which unwinds it. */
 #pragma once
 
+#include "bpf/arch/arch.h"
 #include "bpf/ring.h"
-#include "bpf/x86_64_trap.h"
 
 /* How far above sp a copy looks, absent pages included. */
 #define COPY_MAX_SPAN (1280 * 1024)
@@ -21,7 +21,7 @@ struct scratch {
     union {
         struct user_copy user;
         struct kernel_copy kernel;
-        __u8 room[sizeof(struct user_copy) + COPY_MAX_BYTES + PAGE_BYTES];
+        __u8 room[sizeof(struct user_copy) + COPY_MAX_BYTES + SMALLEST_PAGE_BYTES];
     };
 };
 
@@ -32,7 +32,7 @@ struct {
     __type(value, struct scratch);
 } scratches __weak SEC(".maps");
 
-/* The same, for unguarded hooks. It exists only while a source that has some is loaded. */
+/* Scratch space for unguarded hooks. It exists only while a source that has some is loaded. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, __u32);
@@ -91,11 +91,11 @@ static __always_inline long copy_page(struct page_loop *loop, bool of_other_task
     __u64 address = scratch->address, used = scratch->used;
     if (address >= scratch->end || used >= COPY_MAX_BYTES)
         return 1;
-    __u64 size = PAGE_BYTES - address % PAGE_BYTES;
+    __u64 size = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
     if (size > scratch->end - address)
         size = scratch->end - address;
     barrier_var(size);
-    if (size > PAGE_BYTES)
+    if (size > SMALLEST_PAGE_BYTES)
         return 1;
 
     void *to = copy->bytes + used;
@@ -136,8 +136,8 @@ static __always_inline void copy_stack(struct page_loop *loop, __u64 sp, __u64 t
     struct scratch *scratch = loop->scratch;
     scratch->address = sp - RED_ZONE_BYTES;
     scratch->end = top ? top : sp + COPY_SPAN_WITHOUT_TOP;
-    bpf_loop(COPY_MAX_SPAN / PAGE_BYTES, reason == REASON_FOUND ? copy_other_page : copy_own_page,
-             loop, 0);
+    bpf_loop(COPY_MAX_SPAN / SMALLEST_PAGE_BYTES,
+             reason == REASON_FOUND ? copy_other_page : copy_own_page, loop, 0);
     scratch->user.limit = scratch->address == top ? 0 : scratch->address;
 }
 
@@ -165,7 +165,7 @@ static __always_inline void read_go_bounds(struct bounds *stack, __u64 goroutine
                                            struct task_struct *task, enum stack_reason reason)
 {
     *stack = (struct bounds){0};
-    if (goroutine >= PAGE_BYTES)
+    if (goroutine >= SMALLEST_PAGE_BYTES)
         read_user(stack, sizeof *stack, goroutine, task, reason);
     __u64 size = stack->high - stack->low;
     if (size < SMALLEST_GO_STACK || size > LARGEST_STACK || size & (size - 1) ||
@@ -173,7 +173,8 @@ static __always_inline void read_go_bounds(struct bounds *stack, __u64 goroutine
         *stack = (struct bounds){0};
 }
 
-/* The register is at hand, but code that Go did not compile may have put it to another use. */
+/* Go's register for the goroutine is cheaper to read than its variable, but code that Go did not
+ * compile may have put it to another use. */
 static __always_inline void find_goroutine_stack(struct bounds *stack, struct task_struct *task,
                                                  __u64 sp, enum stack_reason reason)
 {

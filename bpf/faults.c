@@ -107,7 +107,7 @@ static __always_inline void sample_growth(struct task_struct *task, const struct
     struct weighted_record record = {
         .header = header_of(&hook, RECORD_FAULT, target->tid, 0),
         .stacks.user = send_user_copy(&hook, task, target, REASON_SAMPLE, STACK_NONE),
-        .amount = (pages > PAGES_PER_SAMPLE ? pages : PAGES_PER_SAMPLE) * PAGE_BYTES,
+        .amount = (pages > PAGES_PER_SAMPLE ? pages : PAGES_PER_SAMPLE) * settings.page_bytes,
     };
     send_event(&hook, &record, sizeof record, 1);
     hook_end(&hook);

@@ -12,7 +12,7 @@ int probe_interrupt(void *ctx)
 {
     struct cpu_state *state = cpu_state_of(bpf_get_smp_processor_id());
     if (state)
-        preempt_count_in_interrupt = read_preempt_count(state) | 1U << 31;
+        preempt_count_in_interrupt = preempt_count(state) | 1U << 31;
     return 0;
 }
 

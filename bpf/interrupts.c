@@ -64,26 +64,26 @@ int BPF_PROG(interrupt_on_device_done)
     return leave();
 }
 
-SEC("?tp_btf/local_timer_entry")
+SEC("?tp_btf/" TIMER_TRACEPOINT "_entry")
 int BPF_PROG(interrupt_on_timer)
 {
     return enter(INTERRUPT_TIMER, 0);
 }
 
-SEC("?tp_btf/local_timer_exit")
+SEC("?tp_btf/" TIMER_TRACEPOINT "_exit")
 int BPF_PROG(interrupt_on_timer_done)
 {
     return leave();
 }
 
 /* By which one CPU passes another the end of a disk request, or packets. */
-SEC("?tp_btf/call_function_single_entry")
+SEC("?tp_btf/" CALL_TRACEPOINT "_entry")
 int BPF_PROG(interrupt_on_call)
 {
     return enter(INTERRUPT_CALL, 0);
 }
 
-SEC("?tp_btf/call_function_single_exit")
+SEC("?tp_btf/" CALL_TRACEPOINT "_exit")
 int BPF_PROG(interrupt_on_call_done)
 {
     return leave();

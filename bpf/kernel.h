@@ -1,6 +1,8 @@
 /* The kernel's types and constants that the programs read. CO-RE finds each field's real offset. */
 #pragma once
 
+#include "bpf/arch/arch.h"
+
 #include <linux/bpf.h>
 #include <stdbool.h>
 
@@ -48,27 +50,8 @@ struct linux_binprm {
     unsigned int interp_flags;
 };
 
-struct rq;
-
-struct cfs_rq {
-    struct rq *rq;
-};
-
-struct sched_entity {
-    struct cfs_rq *cfs_rq;
-};
-
-struct uprobe_task {
-    unsigned long vaddr;
-    unsigned long xol_vaddr;
-};
-
 struct thread_info {
     __u32 cpu;
-};
-
-struct thread_struct {
-    unsigned long fsbase;
 };
 
 struct task_struct {
@@ -76,7 +59,6 @@ struct task_struct {
     unsigned int __state;
     unsigned int flags;
     int on_cpu;
-    struct sched_entity se;
     struct mm_struct *mm;
     int exit_state;
     int exit_code;
@@ -93,9 +75,7 @@ struct task_struct {
     struct signal_struct *signal;
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
-    struct uprobe_task *utask;
     struct bpf_local_storage *bpf_storage;
-    struct thread_struct thread;
 };
 
 struct seq_file;

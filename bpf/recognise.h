@@ -26,7 +26,7 @@ struct walk {
     __u32 cell;    /* the next to look at for that key */
     bool is_guess; /* a shortcut led to it, so its chain may be another key's */
     __u64 sp;
-    __u64 fp;
+    __u64 live[2];  /* the frame pointer and the link register */
     __s64 readable; /* bytes from sp to the top of the stack */
     __u32 side;
     __u32 result;
@@ -35,7 +35,7 @@ struct walk {
     __u64 window[WINDOW_BYTES / 8];
 };
 
-/* The hooks that use it run with interrupts off, so they cannot overlap. */
+/* The hooks that use a CPU's walk run with interrupts off, so they cannot overlap. */
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
@@ -73,9 +73,10 @@ static __always_inline bool load_slots(struct walk *walk, const struct signature
 
 static __always_inline __u64 slot_value(const struct walk *walk, __u64 shift, __u64 slot)
 {
-    __u64 word =
-        slot & SLOT_REGISTER ? walk->fp : walk->window[((shift + slot) / 8) % (WINDOW_BYTES / 8)];
-    return word - (walk->sp & -(slot & SLOT_RELATIVE));
+    __u64 word = slot & SLOT_REGISTER ? walk->live[slot / 8 % 2]
+                                      : walk->window[((shift + slot) / 8) % (WINDOW_BYTES / 8)];
+    __u64 if_relative = -(slot & SLOT_RELATIVE);
+    return (word & (CODE_ADDRESS_MASK | if_relative)) - (walk->sp & if_relative);
 }
 
 static __always_inline void seek(struct walk *walk, struct node_key key)
@@ -102,7 +103,15 @@ static __always_inline void descend(struct walk *walk, const struct signature_no
     seek(walk, key);
 }
 
-/* A bpf_loop() step: returns 0 to go on to the next cell. */
+/*
+ * A bpf_loop() step: returns 0 to go on to the next cell.
+ *
+ * A cell is a seqlock. The daemon makes the version odd, fences, writes the node, and makes the
+ * version even with a release store. The first barrier here pairs with that store, so the node that
+ * is read is no older than the version. The second pairs with the fence: if any load saw a later
+ * write, the version that is read again has changed. Only then do the id and the deciding value
+ * count. Links and shortcuts need no such care, since a wrong one leads to a key that differs.
+ */
 static long visit_cell(__u32 step, struct walk **context)
 {
     struct walk *walk = *context;
@@ -116,7 +125,7 @@ static long visit_cell(__u32 step, struct walk **context)
         return 0;
     }
     __u32 version = *(volatile const __u32 *)&cell->version;
-    barrier();
+    read_barrier();
     const struct signature_node *node = &cell->node;
     if (node->key.parent != walk->key.parent || node->key.value != walk->key.value) {
         if (walk->is_guess)
@@ -136,8 +145,7 @@ static long visit_cell(__u32 step, struct walk **context)
     bool is_leaf = node->is_leaf;
     __u64 deciding_value = slot_value(walk, shift, node->deciding_slot);
 
-    /* x86-64 keeps loads in order, so an unchanged version means that all of that was one node. */
-    barrier();
+    read_barrier();
     if (version % 2 || *(volatile const __u32 *)&cell->version != version)
         return 1;
     if (is_leaf) {
@@ -149,17 +157,18 @@ static long visit_cell(__u32 step, struct walk **context)
 }
 
 /* Returns the stack's id, or STACK_NONE. `top` is where the stack ends, or 0 if that is unknown. */
-static __always_inline __u32 recognise(enum stack_side side, struct node_key root, __u64 sp,
-                                       __u64 fp, __u64 top)
+static __always_inline __u32 recognise(enum stack_side side, struct node_key root,
+                                       struct user_frame frame, __u64 top)
 {
     __u32 zero = 0;
     struct walk *walk = bpf_map_lookup_elem(&walks, &zero);
     if (!walk)
         return STACK_NONE;
     seek(walk, root);
-    walk->sp = sp;
-    walk->fp = fp;
-    walk->readable = top ? top - sp : COPY_MAX_BYTES;
+    walk->sp = frame.sp;
+    walk->live[0] = frame.fp;
+    walk->live[1] = frame.link;
+    walk->readable = top ? top - frame.sp : COPY_MAX_BYTES;
     walk->side = side;
     walk->result = STACK_NONE;
     walk->from = walk->to = 0;

@@ -35,7 +35,7 @@ static __always_inline __u32 kernel_stack(const struct hook *hook, void *ctx,
     __u64 sp = as_number(hook, ctx), top = as_number(hook, regs);
     struct node_key root = {.parent = reason == REASON_WAKER ? ROOT_WAKING : ROOT_SWITCH,
                             .value = in_system_call(regs)};
-    __u32 id = recognise(SIDE_KERNEL, root, sp, top, top);
+    __u32 id = recognise(SIDE_KERNEL, root, (struct user_frame){.sp = sp, .fp = top}, top);
     if (!needs_copy(hook, SIDE_KERNEL, id))
         return id;
     __u32 ticket = send_kernel_copy(hook, ctx, sp, top - sp, reason, id);
@@ -49,7 +49,7 @@ static __always_inline __u32 user_stack(const struct hook *hook, struct task_str
         return STACK_NONE;
     struct user_frame frame = user_frame_of(user_registers(task));
     struct node_key root = {.parent = target->space, .value = frame.ip};
-    __u32 id = recognise(SIDE_USER, root, frame.sp, frame.fp, user_stack_top(task, frame.sp));
+    __u32 id = recognise(SIDE_USER, root, frame, user_stack_top(task, frame.sp));
     if (!needs_copy(hook, SIDE_USER, id))
         return id;
     __u32 ticket = send_user_copy(hook, task, target, reason, id);

@@ -1,8 +1,8 @@
 /* The types that the BPF programs and the daemon share. */
 #pragma once
 
-#include "bpf/probe_argument.h"
-#include "lib/x86_64.h"
+#include "lib/arch/arch.h"
+#include "lib/arch/probe_argument.h"
 
 #include <linux/types.h>
 
@@ -11,9 +11,10 @@
 /* Fixed before the programs load. */
 struct settings {
     __u64 ring_bytes;
-    __s64 preempt_count_offset; /* from a CPU's run queue; 0 if it cannot be found */
+    __s64 preempt_count_offset; /* for read_preempt_count(); 0 if it cannot be found */
     __u32 iterator_scratch;     /* the index, after every CPU's, of the iterator's scratch space */
     __u32 daemon_pid;
+    __u32 page_bytes;
     __u32 chain_count; /* of the table of signatures */
     __u32 cross_check; /* also copy each stack that is recognised */
 };
@@ -339,7 +340,7 @@ struct node_key {
 
 /* A slot is a multiple of 8 bytes from the node's `need.from`, plus these flags. */
 #define SLOT_RELATIVE 1 /* compare the word minus sp */
-#define SLOT_REGISTER 2 /* the word is the live frame pointer */
+#define SLOT_REGISTER 2 /* the word is a live register: at 0 the frame pointer, at 8 the link */
 
 /* A check is a slot and the value that it must have, which is extended from 48 bits by its sign. */
 #define CHECK(slot, value) ((__u64)(value) << 16 | (slot))

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "bpf/arch/arch.h"
 #include "bpf/ring.h"
-#include "bpf/x86_64_trap.h"
 
 /* By a cookie's account. The trap costs more than the program, so the budget goes by this. */
 struct {

@@ -1,7 +1,7 @@
 /* Spans, Tokio's polls and USDT probes. The daemon knows from the cookie which of them a hit is. */
 
-#include "bpf/probe_argument.h"
 #include "bpf/uprobe.h"
+#include "lib/arch/probe_argument.h"
 
 /* By cookie. */
 struct {
@@ -24,7 +24,7 @@ int trap_on_call(struct pt_regs *ctx)
     record.header = header_of(&hook, RECORD_CALL, target->tid, 0);
     record.sp = user_frame_of(ctx).sp;
     record.argument = first_argument(ctx);
-    bpf_probe_read_user(&record.return_address, sizeof(__u64), (const void *)record.sp);
+    record.return_address = return_address(ctx);
     send_event(&hook, &record, sizeof record, 1);
     hook_end(&hook);
     return 0;

@@ -1,5 +1,6 @@
 #include "daemon/procfs.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -164,4 +165,11 @@ GArray *procfs_processes(void)
             g_array_append_val(processes, status);
     }
     return processes;
+}
+
+/* Without O_NONBLOCK, a lease on the file would hold up the daemon. */
+int reopen_for_reading(int handle)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
+    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }

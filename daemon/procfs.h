@@ -40,3 +40,6 @@ GArray *procfs_processes(void);
 
 /* The number after "KEY:" in a file laid out like /proc/PID/status; 0 if it is not there. */
 uint64_t procfs_number(const char *text, const char *key);
+
+/* Opens the file behind an O_PATH descriptor, or returns -1. */
+int reopen_for_reading(int handle);

@@ -1,7 +1,8 @@
 # `make deb` builds the Debian package. debhelper writes among the sources, so it gets a copy, whose
 # objects are kept from one run to the next.
 
-DEB := $(BUILD)/deb/dial9_$(VERSION)_amd64.deb
+DEBIAN_MACHINE := $(shell dpkg --print-architecture 2>/dev/null)
+DEB := $(BUILD)/deb/dial9_$(VERSION)_$(DEBIAN_MACHINE).deb
 DEB_SOURCE := $(BUILD)/deb/source
 DEB_INPUTS := Makefile bpf cli daemon debian docs lib mk systemd tests $(wildcard README.md completion)
 

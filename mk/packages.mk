@@ -23,7 +23,7 @@ PACKAGES_lint := $(PACKAGES_build) clang-format clang-tidy nodejs shellcheck
 PACKAGES_deb := $(PACKAGES_build) build-essential debhelper
 PACKAGES_test-package := $(PACKAGES_test) $(PACKAGES_deb) git lintian systemd
 # The guest runs the host's programs, systemd among them.
-PACKAGES_test-vm := $(PACKAGES_test) $(PACKAGES_deb) busybox-static kmod qemu-system-x86 \
+PACKAGES_test-vm := $(PACKAGES_test) $(PACKAGES_deb) busybox-static kmod qemu-system-$(MACHINE:x86_64=x86) \
 	systemd xz-utils
 PACKAGES_ci := $(sort $(PACKAGES_lint) $(PACKAGES_fuzz) $(PACKAGES_test-package) $(PACKAGES_test-vm))
 

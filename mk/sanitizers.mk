@@ -15,13 +15,14 @@ $(FUZZ_BUILD)/trace_fuzz: $(call instrumented,lib/events/*.c lib/trace/*.c lib/t
 	cli/findings/*.c cli/why/*.c lib/stalls/*.c lib/digest/*.c cli/report/*.c cli/selection/*time*.c lib/base/units.c $(FUZZ_ALSO))
 $(FUZZ_BUILD)/protocol_fuzz: $(call instrumented,daemon/control/connection.c daemon/control/commands.c \
 	daemon/control/attach.c lib/config/*option*.c lib/config/trigger_rule.c lib/base/units.c)
-$(FUZZ_BUILD)/perf_map_fuzz: $(call instrumented,daemon/stacks/perf_map.c)
+$(FUZZ_BUILD)/perf_map_fuzz: $(call instrumented,daemon/stacks/runtimes/perf_map.c)
 $(FUZZ_BUILD)/go_table_fuzz: $(call instrumented,lib/symbols/go_*.c lib/symbols/elf_image.c \
-	lib/symbols/x86_64.c)
-$(FUZZ_BUILD)/probe_sites_fuzz: $(call instrumented,lib/symbols/probe_sites.c lib/symbols/x86_64_*.c)
-$(FUZZ_BUILD)/unwind_fuzz: $(call instrumented,daemon/stacks/unwind.c lib/symbols/unwind_rule.c)
+	lib/arch/$(MACHINE)/code.c)
+$(FUZZ_BUILD)/probe_sites_fuzz: $(call instrumented,lib/symbols/probe_sites.c lib/symbols/breakpoint.c \
+	lib/symbols/function_exits.c lib/symbols/usdt.c lib/arch/$(MACHINE)/*.c daemon/stacks/runtimes/tokio.c)
+$(FUZZ_BUILD)/unwind_fuzz: $(call instrumented,daemon/stacks/unwind.c lib/arch/unwind_rule.c)
 $(FUZZ_BUILD)/worker_fuzz: $(call instrumented,daemon/worker/messages.c daemon/stacks/modules.c \
-	daemon/stacks/debug_file.c daemon/stacks/unwind.c lib/symbols/unwind_rule.c)
+	daemon/stacks/debug_file.c daemon/stacks/unwind.c lib/arch/unwind_rule.c)
 
 $(FUZZ_PROGRAMS): $(FUZZ_BUILD)/%: $(FUZZ_BUILD)/tests/fuzz/%.o $(BUILD)/tests/fuzz/fuzz.o \
 		$(addprefix $(BUILD)/,unit.a daemon.a cli.a lib.a)

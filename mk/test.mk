@@ -6,8 +6,8 @@ VM_TESTS ?= tests/vm
 VM_KERNELS ?= 6.1 6.12
 
 # Debian's metapackage for the newest kernel of each series.
-KERNEL_PACKAGE_6.1 := linux-image-amd64
-KERNEL_PACKAGE_6.12 := linux-image-6.12-amd64
+KERNEL_PACKAGE_6.1 := linux-image-$(DEBIAN_MACHINE)
+KERNEL_PACKAGE_6.12 := linux-image-6.12-$(DEBIAN_MACHINE)
 
 TEST_ENVIRONMENT = BUILD=$(abspath $(BUILD)) DEB=$(abspath $(DEB))
 

@@ -1,10 +1,10 @@
 #include "cli/record/preview.h"
 
+#include "lib/arch/arch.h"
 #include "lib/base/fd.h"
-#include "lib/symbols/x86_64.h"
-#include "lib/x86_64.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <sys/mman.h>
 
 /* The loader lists a library as "\tNAME => PATH (ADDRESS)", and runs none of their code. */
@@ -31,14 +31,14 @@ static GPtrArray *files_of(const char *program)
 Preview preview_map(const char *program)
 {
     g_autoptr(GPtrArray) paths = files_of(program);
-    size_t size = (paths->len + 1) * (size_t)PAGE_BYTES;
+    size_t page_bytes = getpagesize(), size = (paths->len + 1) * page_bytes;
     char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return (Preview){0};
     for (size_t i = 0; i < paths->len; i++) {
         AUTO_FD int fd = open(paths->pdata[i], O_RDONLY | O_CLOEXEC);
         if (fd >= 0)
-            (void)mmap(start + i * PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_EXEC,
+            (void)mmap(start + i * page_bytes, page_bytes, PROT_READ | PROT_EXEC,
                        MAP_PRIVATE | MAP_FIXED, fd, 0);
     }
     return (Preview){start, size};

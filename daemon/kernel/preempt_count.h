@@ -1,9 +1,9 @@
-/* Finds where an x86-64 kernel keeps its preempt count, and which bits of it mean an interrupt. */
+/* Finds where the kernel keeps its preempt count, and which bits of it mean an interrupt. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
-/* Its distance from the run queue in a CPU's data, or 0 if BTF does not say. */
+/* What BPF needs to find the count, or 0 if BTF does not say. */
 int64_t preempt_count_offset(void);
 
 /* Runs `probe` in a timer interrupt, and reads the bits from its `answer`. 0 if that fails. */

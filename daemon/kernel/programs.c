@@ -63,6 +63,7 @@ static void configure(Programs *programs, const ProgramOptions *options)
     skeleton->rodata->settings = (struct settings){
         .ring_bytes = UINT64_C(1) << (g_bit_storage(options->ring_bytes) - 1),
         .daemon_pid = getpid(),
+        .page_bytes = getpagesize(),
         .chain_count = programs->nodes.chain_count,
         .preempt_count_offset = preempt_count_offset(),
         .iterator_scratch = programs->cpu_count,

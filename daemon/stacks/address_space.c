@@ -2,7 +2,7 @@
 
 #include "daemon/procfs.h"
 #include "daemon/stacks/mapped_file.h"
-#include "daemon/stacks/runtime.h"
+#include "daemon/stacks/runtimes/frame_pointers.h"
 #include "lib/base/clock.h"
 
 #include <stdio.h>

@@ -8,8 +8,7 @@
 /* Modules and BPF programs come and go, so their names are asked for again after this long. */
 #define NAME_LIFETIME_NS NS_PER_S
 
-/* How often a stack must show the same surplus copies of a return address for them to be believed.
- */
+/* Extra copies of a stack's return addresses become slots once they were there this many times. */
 #define SIGHTINGS_OF_SURPLUS 6
 
 typedef struct Name {
@@ -119,18 +118,23 @@ bool frames_deliver_own_packet(const TraceFrame *const *frames, size_t count)
 /* Beyond an interrupt's entry lie the frames of whatever task it happened to interrupt. */
 static size_t count_interrupt_frames(const TraceFrame *const *frames, size_t count)
 {
-    static const char *const entries[] = {"asm_", "fred_entry_", "__do_softirq", "handle_softirqs",
-                                          NULL};
+    static const char *const entries[] = {KERNEL_INTERRUPT_ENTRIES, "__do_softirq",
+                                          "handle_softirqs", NULL};
     for (size_t i = 0; i < count; i++)
         if (is_one_of(frames[i], entries))
             return i + 1;
     return count;
 }
 
+static bool same_code_address(uint64_t a, uint64_t b)
+{
+    return ((a ^ b) & CODE_ADDRESS_MASK) == 0;
+}
+
 static bool is_among(uint64_t word, const __u64 *addresses, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (addresses[i] == word)
+        if (same_code_address(addresses[i], word))
             return true;
     return false;
 }
@@ -174,13 +178,14 @@ static void find_slots(KernelStacks *stacks, const struct kernel_copy *copy, con
     size_t found = 0;
     for (size_t i = 0; i < candidates->count; i++) {
         size_t word = candidates->words[i];
-        unwound->slots[i] = (StackSlot){.offset = (int32_t)word * 8, .value = words[word]};
-        found += found < count && words[word] == addresses[found];
+        unwound->slots[i] =
+            (StackSlot){.offset = (int32_t)word * 8, .value = words[word] & CODE_ADDRESS_MASK};
+        found += found < count && same_code_address(words[word], addresses[found]);
     }
     unwound->slot_count = candidates->count;
+    /* The function graph tracer, for one, keeps return addresses elsewhere than on the stack. */
     if (found < count || candidates->count == G_N_ELEMENTS(candidates->words))
-        candidates->stack_hash =
-            0; /* part of it is elsewhere, as under the function graph tracer */
+        candidates->stack_hash = 0;
     else
         unwound->repeatable =
             candidates->count == count || candidates->unchanged >= SIGHTINGS_OF_SURPLUS;
@@ -207,13 +212,13 @@ void kernel_stacks_unwind(KernelStacks *stacks, const struct kernel_copy *copy, 
     });
 
     /* Stack offset randomisation moves the system call entry's slot. Its callee implies it. */
-    bool is_system_call = depth >= 2 && g_str_equal(frames[count - 2]->function, "do_syscall_64");
+    bool is_system_call =
+        depth >= 2 && g_str_equal(frames[count - 2]->function, KERNEL_SYSTEM_CALL_FUNCTION);
     unwound->repeatable = false;
     unwound->slot_count = 0;
     if (copy->byte_count && depth)
         find_slots(stacks, copy, copy->words + first, depth - is_system_call, unwound);
-    /* A fault or an interrupt can also strike in the kernel, so such a stack must end at the top.
-     */
+    /* A fault or interrupt can nest in other kernel code, so check the distance to the top too. */
     if (!is_system_call)
         unwound->slots[unwound->slot_count++] =
             (StackSlot){SLOT_LIVE_FRAME_POINTER, .relative = true, .value = copy->byte_count};

@@ -44,13 +44,6 @@ static bool has_generation(int fd, uint32_t expected)
            (uint32_t)generation == expected;
 }
 
-/* O_NONBLOCK, or a lease on the file would hold up the daemon. */
-int reopen_for_reading(int handle)
-{
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
-    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-}
-
 /* O_PATH opens nothing, so a FIFO or a device that has taken the path is not disturbed. */
 static int open_if_mapped(const char *path, bool kernel_link, const MappingInfo *mapping)
 {

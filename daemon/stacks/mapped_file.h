@@ -9,8 +9,5 @@ int mapped_file_open(pid_t pid, const MappingInfo *mapping, GError **error);
 /* A file with this process's vDSO, which is that of every 64-bit process; or -1. */
 int mapped_file_copy_vdso(GError **error);
 
-/* Opens the file behind an O_PATH descriptor, or returns -1. */
-int reopen_for_reading(int handle);
-
 /* Whether it is a memfd without an ELF header, which a JIT maps once to write and once to run. */
 bool mapped_file_holds_generated_code(int fd, const MappingInfo *mapping);

@@ -1,12 +1,12 @@
 #include "daemon/stacks/resolver.h"
 
-#include "daemon/stacks/jit_names.h"
+#include "daemon/stacks/runtimes/jit_names.h"
 
 #define TICKET_COUNT 1024
 #define JOIN_COUNT 16384
 #define RECENT_COUNT 1024
 
-/* Joins would keep the stacks of dead programs, so all go after this many address spaces have. */
+/* Cached joins keep dead programs' stacks alive, so they go when this many spaces have ended. */
 #define ENDS_BETWEEN_CLEARINGS 128
 
 /* An unwound copy, waiting for the record that bears its ticket. */
@@ -23,7 +23,7 @@ typedef struct Join {
 
 struct Resolver {
     Signatures *signatures;
-    Meanings *meanings; /* theirs */
+    StackIds *ids; /* owned by `signatures` */
     KernelStacks *kernel_stacks;
     GHashTable *spaces; /* AddressSpace by id */
     GHashTable *jits;   /* JitNames by id, for the spaces that have shown generated code */
@@ -43,7 +43,7 @@ Resolver *resolver_new(NodeTable table, KernelNamer namer, void *namer_context,
 {
     Resolver *resolver = g_new0(Resolver, 1);
     resolver->signatures = signatures_new(table);
-    resolver->meanings = signatures_meanings(resolver->signatures);
+    resolver->ids = signatures_stack_ids(resolver->signatures);
     resolver->kernel_stacks = kernel_stacks_new(namer, namer_context);
     resolver->spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)address_space_free);
     resolver->jits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_names_free);
@@ -134,7 +134,7 @@ static void keep(Resolver *resolver, uint32_t number, const TraceStack *stack)
 
 static void cross_check(Resolver *resolver, enum stack_side side, uint32_t id)
 {
-    const Meaning *recognised = meanings_find(resolver->meanings, id);
+    const StackIdEntry *recognised = stack_ids_find(resolver->ids, id);
     /* A walk may give up out of caution, over a stale word that no signature includes. */
     bool gave_up =
         !resolver->unwound.repeatable && resolver->unwound.stack->end == STACK_CUT_NO_RULE;
@@ -254,9 +254,9 @@ void resolver_add_kernel_copy(Resolver *resolver, const struct kernel_copy *copy
 
 /* References */
 
-/* Sets `meaning` if the reference is a signature's id. */
+/* Sets `entry` if the reference is a signature's id. */
 static const TraceStack *follow(const Resolver *resolver, uint32_t reference, uint64_t time_ns,
-                                Meaning **meaning)
+                                StackIdEntry **entry)
 {
     if (reference == STACK_NONE)
         return NULL;
@@ -269,13 +269,13 @@ static const TraceStack *follow(const Resolver *resolver, uint32_t reference, ui
         return ticket->number == reference ? ticket->stack
                                            : resolver->missing[STACK_MISSING_BUDGET];
     }
-    *meaning = meanings_find(resolver->meanings, reference);
-    if (!*meaning)
+    *entry = stack_ids_find(resolver->ids, reference);
+    if (!*entry)
         return resolver->missing[STACK_MISSING_RACE];
     if (!g_hash_table_size(resolver->jits))
-        return (*meaning)->stack;
-    JitNames *names = g_hash_table_lookup(resolver->jits, GSIZE_TO_POINTER((*meaning)->space));
-    return names ? jit_names_apply(names, (*meaning)->stack, time_ns) : (*meaning)->stack;
+        return (*entry)->stack;
+    JitNames *names = g_hash_table_lookup(resolver->jits, GSIZE_TO_POINTER((*entry)->space));
+    return names ? jit_names_apply(names, (*entry)->stack, time_ns) : (*entry)->stack;
 }
 
 static const TraceStack *concatenate(const TraceStack *kernel, const TraceStack *user)
@@ -308,11 +308,13 @@ static const TraceStack *join(Resolver *resolver, const TraceStack *kernel, cons
     return slot->whole;
 }
 
-/* A place in user code mostly waits at one in the kernel, and this saves two cache misses. */
-static const TraceStack *join_as_before(Resolver *resolver, const TraceStack *kernel, Meaning *user)
+/* A user stack mostly comes with the kernel stack of last time. Reusing that join saves two cache
+ * misses. */
+static const TraceStack *join_as_before(Resolver *resolver, const TraceStack *kernel,
+                                        StackIdEntry *user)
 {
     if (user->last_kernel != kernel) {
-        Meaning old = *user;
+        StackIdEntry old = *user;
         user->last_kernel = trace_ref(kernel);
         user->last_whole = trace_ref(join(resolver, kernel, user->stack));
         trace_unref(old.last_kernel);
@@ -323,7 +325,7 @@ static const TraceStack *join_as_before(Resolver *resolver, const TraceStack *ke
 
 ResolvedStack resolver_resolve(Resolver *resolver, struct stack_pair references, uint64_t time_ns)
 {
-    Meaning *of_kernel, *of_user = NULL;
+    StackIdEntry *of_kernel, *of_user = NULL;
     const TraceStack *kernel = follow(resolver, references.kernel, time_ns, &of_kernel);
     const TraceStack *user = follow(resolver, references.user, time_ns, &of_user);
     const TraceStack *whole = kernel && of_user && user == of_user->stack

@@ -26,13 +26,11 @@ const AddressSpace *resolver_space(const Resolver *resolver, uint64_t id);
 void resolver_end_space(Resolver *resolver, uint64_t id);
 void resolver_map(Resolver *resolver, uint64_t id, const MappingInfo *mapping, Module *module);
 
-/* Returns false if the copy has to wait, and `may_wait` lets it: offer it again.
- */
+/* Returns false if the copy has to wait, and `may_wait` lets it: offer it again. */
 bool resolver_add_user_copy(Resolver *resolver, const struct user_copy *copy, bool may_wait);
 void resolver_add_kernel_copy(Resolver *resolver, const struct kernel_copy *copy);
 
-/* Whether the last copy waits for a perf map, of which each offer reads more, not for the worker.
- */
+/* Whether the last copy waits for a perf map, rather than the worker. Each offer reads further. */
 bool resolver_is_reading(const Resolver *resolver);
 
 typedef struct ResolvedStack {
@@ -40,7 +38,7 @@ typedef struct ResolvedStack {
     const TraceStack *whole;       /* NULL if no stack was taken */
 } ResolvedStack;
 
-/* Both are borrowed until the resolver or its signatures are next called. */
+/* Both stacks are borrowed until the resolver or its signatures are next called. */
 ResolvedStack resolver_resolve(Resolver *resolver, struct stack_pair references, uint64_t time_ns);
 
 Signatures *resolver_signatures(Resolver *resolver);

@@ -2,15 +2,10 @@
 
 #define WORD_BYTES 8
 
-static bool is_register(const StackSlot *slot)
-{
-    return slot->offset == SLOT_LIVE_FRAME_POINTER;
-}
-
 bool slots_are_encodable(const StackSlot *slots, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!is_register(&slots[i]) && slots[i].offset % WORD_BYTES)
+        if (!slot_is_register(&slots[i]) && slots[i].offset % WORD_BYTES)
             return false;
     return true;
 }
@@ -24,17 +19,16 @@ static struct extent extent_union(struct extent a, struct extent b)
     return (struct extent){.from = from, .size = to - from};
 }
 
-/* Returns how many slots the extent takes in. With gaps under a page, each page of it has a slot.
- */
+/* Returns how many slots the extent takes in. It stops before a gap of a page or more. */
 static size_t gather(const StackSlot *slots, size_t count, struct extent *extent)
 {
     *extent = (struct extent){0};
     for (size_t i = 0; i < count; i++) {
-        if (is_register(&slots[i]))
+        if (slot_is_register(&slots[i]))
             continue;
         struct extent wider =
             extent_union(*extent, (struct extent){.from = slots[i].offset, .size = WORD_BYTES});
-        if (wider.size > WINDOW_BYTES || wider.size - extent->size > PAGE_BYTES)
+        if (wider.size > WINDOW_BYTES || wider.size - extent->size > SMALLEST_PAGE_BYTES)
             return i;
         *extent = wider;
     }
@@ -61,7 +55,9 @@ size_t slots_in_one_node(const StackSlot *slots, size_t count, bool *is_leaf)
 
 static uint16_t encode_slot(const struct signature_node *node, const StackSlot *slot)
 {
-    uint16_t place = is_register(slot) ? SLOT_REGISTER : slot->offset - node->need.from;
+    uint16_t place = slot_is_register(slot)
+                         ? SLOT_REGISTER | (slot->offset - SLOT_LIVE_FRAME_POINTER) * WORD_BYTES
+                         : slot->offset - node->need.from;
     return place | (slot->relative ? SLOT_RELATIVE : 0);
 }
 
@@ -111,7 +107,7 @@ StackSlot node_slot(const struct signature_node *node, size_t index)
     bool decides = index == node->count;
     uint16_t slot = decides ? node->deciding_slot : CHECK_SLOT(node->checks[index]);
     return (StackSlot){
-        .offset = slot & SLOT_REGISTER ? SLOT_LIVE_FRAME_POINTER
+        .offset = slot & SLOT_REGISTER ? SLOT_LIVE_FRAME_POINTER + slot / WORD_BYTES
                                        : node->need.from + (slot & ~SLOT_RELATIVE),
         .relative = slot & SLOT_RELATIVE,
         .value = decides ? 0 : CHECK_VALUE(node->checks[index]),

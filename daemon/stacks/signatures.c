@@ -20,9 +20,9 @@ struct Signatures {
     NodeTable table;
     GHashTable *nodes;   /* by key */
     GHashTable *forests; /* by space */
-    Meanings *meanings;
+    StackIds *ids;
     size_t leaf_counts[2];
-    uint32_t last_id; /* of the nodes that are not leaves */
+    uint32_t last_id; /* given to a node that is not a leaf */
     bool was_full;
     unsigned tidies_since_purge;
 };
@@ -52,7 +52,7 @@ Signatures *signatures_new(NodeTable table)
         .table = table,
         .nodes = g_hash_table_new(key_hash, key_equal),
         .forests = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, forest_free),
-        .meanings = meanings_new(2 * table.capacity), /* as many again may be retired */
+        .ids = stack_ids_new(2 * table.capacity), /* as many again may be retired */
         .last_id = FIRST_NODE_ID,
     };
     return signatures;
@@ -64,7 +64,7 @@ void signatures_free(Signatures *signatures)
         return;
     g_hash_table_unref(signatures->nodes);
     g_hash_table_unref(signatures->forests);
-    meanings_free(signatures->meanings);
+    stack_ids_free(signatures->ids);
     g_free(signatures);
 }
 
@@ -104,8 +104,8 @@ static Node *node_new(Insertion *insertion, const Node *parent, struct node_key 
     Node *node = g_new0(Node, 1);
     node->parent = parent;
     node->published.key = key;
-    node->published.id = is_leaf ? meanings_add(signatures->meanings, space, insertion->stack)
-                                 : ++signatures->last_id;
+    node->published.id =
+        is_leaf ? stack_ids_add(signatures->ids, space, insertion->stack) : ++signatures->last_id;
     signatures->leaf_counts[side_of(space)] += is_leaf;
     g_ptr_array_add(insertion->forest->nodes, node);
     return node;
@@ -182,11 +182,9 @@ static bool take_slot(Insertion *insertion, StackSlot slot, Finding *finding)
         return true;
     }
 
-    const StackCopy *copy = insertion->copy;
-    uint64_t sp = copy->registers[REGISTER_SP], word = copy->registers[REGISTER_FP];
-    if (slot.offset != SLOT_LIVE_FRAME_POINTER && !stack_copy_read(copy, sp + slot.offset, &word))
+    if (!stack_copy_fill_slot(insertion->copy, &slot))
         return false;
-    *finding = (Finding){slot.relative ? word - sp : word, false};
+    *finding = (Finding){slot.value, false};
     return true;
 }
 
@@ -235,7 +233,7 @@ static bool has_room(const Signatures *signatures, size_t slot_count)
 {
     size_t most_nodes = slot_count + 2, capacity = signatures->table.capacity;
     return g_hash_table_size(signatures->nodes) + most_nodes <= capacity &&
-           !meanings_are_full(signatures->meanings) &&
+           !stack_ids_are_full(signatures->ids) &&
            signatures->last_id + most_nodes < NODE_OTHERWISE;
 }
 
@@ -293,18 +291,18 @@ static void withdraw(Signatures *signatures, const Forest *forest, uint64_t star
         const Node *node = nodes->pdata[i];
         if (!node->published.is_leaf)
             continue;
-        meanings_retire(signatures->meanings, node->published.id, now_ns);
+        stack_ids_retire(signatures->ids, node->published.id, now_ns);
         if (start < end && path_has_code_in(node, start, end))
-            meanings_void(signatures->meanings, node->published.id);
+            stack_ids_void(signatures->ids, node->published.id);
         signatures->leaf_counts[side_of(forest->space)]--;
     }
 }
 
 void signatures_retire(Signatures *signatures, uint64_t space, uint64_t start, uint64_t end)
 {
-    /* Those withdrawn earlier no longer know their addresses. */
+    /* The code addresses of ids that were retired earlier are no longer known, so void them all. */
     if (start < end)
-        meanings_void_retired(signatures->meanings, space);
+        stack_ids_void_retired(signatures->ids, space);
 
     const Forest *forest = g_hash_table_lookup(signatures->forests, &space);
     if (!forest)
@@ -325,9 +323,9 @@ static void purge(Signatures *signatures)
 
 void signatures_tidy(Signatures *signatures, uint64_t reached_ns)
 {
-    meanings_forget(signatures->meanings, reached_ns);
+    stack_ids_forget(signatures->ids, reached_ns);
     /* Ids start again only when no hook can still be on its way down from an old one. */
-    if (signatures->last_id > NODE_OTHERWISE / 2 && !meanings_count(signatures->meanings))
+    if (signatures->last_id > NODE_OTHERWISE / 2 && !stack_ids_count(signatures->ids))
         signatures->last_id = FIRST_NODE_ID;
 
     if (++signatures->tidies_since_purge >= TIDIES_BETWEEN_PURGES && signatures->was_full) {
@@ -337,9 +335,9 @@ void signatures_tidy(Signatures *signatures, uint64_t reached_ns)
     }
 }
 
-Meanings *signatures_meanings(Signatures *signatures)
+StackIds *signatures_stack_ids(Signatures *signatures)
 {
-    return signatures->meanings;
+    return signatures->ids;
 }
 
 size_t signatures_count(const Signatures *signatures, enum stack_side side)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "bpf/shared.h"
-#include "daemon/stacks/meanings.h"
+#include "daemon/stacks/stack_ids.h"
 #include "daemon/stacks/unwind.h"
 
 typedef struct Signatures Signatures;
@@ -24,13 +24,12 @@ typedef struct NodeTable {
 Signatures *signatures_new(NodeTable table);
 void signatures_free(Signatures *signatures);
 
-/* `unwound` is repeatable and came from `copy`. Does nothing if it is known, or there is no room.
- */
+/* `unwound` is repeatable and came from `copy`. Does nothing if it is known or does not fit. */
 void signatures_publish(Signatures *signatures, struct node_key root, const Unwound *unwound,
                         const StackCopy *copy);
 
-/* An id is void there if its code had been replaced by the time that the caller has reached. */
-Meanings *signatures_meanings(Signatures *signatures);
+/* The ids of the published stacks. One is void once its code has been replaced. */
+StackIds *signatures_stack_ids(Signatures *signatures);
 
 /*
  * Withdraws every signature of an address space. Hits that are on their way stay good, unless their

@@ -6,7 +6,7 @@
  */
 #include "daemon/stacks/unwind.h"
 
-#include "daemon/stacks/runtime.h"
+#include "daemon/stacks/runtimes/frame_pointers.h"
 
 /* The largest frame that is searched for a return address before its frame pointer is trusted. */
 #define MAX_UNPROVEN_FRAME_BYTES 16384
@@ -32,8 +32,8 @@ typedef struct Walk {
 
     /* The frame at hand. */
     uint64_t ip;
-    bool interrupted; /* the ip is the next instruction to run, not a return address */
-    uint32_t known;   /* a bit for each register that can be recovered */
+    bool interrupted;  /* the ip is the next instruction to run, not a return address */
+    RegisterSet known; /* the registers that can be recovered */
     Register registers[REGISTER_COUNT + 1]; /* the last is RULE_BASE_CFA */
 } Walk;
 
@@ -61,10 +61,25 @@ bool stack_copy_read(const StackCopy *copy, uint64_t address, uint64_t *word)
     return false;
 }
 
+static uint64_t slot_value(const StackCopy *copy, bool relative, uint64_t word)
+{
+    return relative ? word - copy->registers[REGISTER_SP] : word & CODE_ADDRESS_MASK;
+}
+
+bool stack_copy_fill_slot(const StackCopy *copy, StackSlot *slot)
+{
+    uint64_t word = copy->registers[slot->offset == SLOT_LIVE_LINK ? REGISTER_LINK : REGISTER_FP];
+    if (!slot_is_register(slot) &&
+        !stack_copy_read(copy, copy->registers[REGISTER_SP] + slot->offset, &word))
+        return false;
+    slot->value = slot_value(copy, slot->relative, word);
+    return true;
+}
+
 static void note_slot(Walk *walk, int32_t offset, bool relative, uint64_t word)
 {
     Unwound *unwound = walk->unwound;
-    uint64_t value = relative ? word - walk->copy->registers[REGISTER_SP] : word;
+    uint64_t value = slot_value(walk->copy, relative, word);
     if (unwound->slot_count < UNWIND_MAX_SLOTS)
         unwound->slots[unwound->slot_count++] = (StackSlot){offset, relative, value};
     else
@@ -87,9 +102,20 @@ static bool read_slot(Walk *walk, uint64_t address, bool relative, uint64_t *wor
     return true;
 }
 
+static uint64_t read_live_register(Walk *walk, unsigned number, bool relative)
+{
+    uint64_t word = walk->copy->registers[number];
+    if (number == REGISTER_FP || number == REGISTER_LINK)
+        note_slot(walk, number == REGISTER_FP ? SLOT_LIVE_FRAME_POINTER : SLOT_LIVE_LINK, relative,
+                  word);
+    else
+        walk->unwound->repeatable = false;
+    return word;
+}
+
 static bool is_known(const Walk *walk, unsigned number)
 {
-    return walk->known & 1U << number;
+    return walk->known & REGISTER_BIT(number);
 }
 
 /* The value of a register that holds a stack address. */
@@ -102,13 +128,8 @@ static bool stack_address(Walk *walk, unsigned number, uint64_t *address)
     *address = reg->value;
     if (reg->origin == ORIGIN_SAVED && !read_slot(walk, reg->value, true, address))
         return false;
-    if (reg->origin == ORIGIN_LIVE) {
-        *address = walk->copy->registers[reg->value];
-        if (reg->value == REGISTER_FP)
-            note_slot(walk, SLOT_LIVE_FRAME_POINTER, true, *address);
-        else
-            walk->unwound->repeatable = false;
-    }
+    if (reg->origin == ORIGIN_LIVE)
+        *address = read_live_register(walk, reg->value, true);
     *reg = (Register){ORIGIN_ADDRESS, *address};
     return true;
 }
@@ -118,10 +139,11 @@ static bool take_return_address(Walk *walk)
     const Register *reg = &walk->registers[REGISTER_IP];
     if (!is_known(walk, REGISTER_IP) || reg->origin == ORIGIN_ADDRESS)
         return stop(walk, STACK_CUT_NO_RULE);
-    if (reg->origin == ORIGIN_SAVED)
-        return read_slot(walk, reg->value, false, &walk->ip);
-    walk->ip = walk->copy->registers[reg->value]; /* as in vfork() */
-    walk->unwound->repeatable = false;
+    if (reg->origin == ORIGIN_LIVE)
+        walk->ip = read_live_register(walk, reg->value, false);
+    else if (!read_slot(walk, reg->value, false, &walk->ip))
+        return false;
+    walk->ip &= CODE_ADDRESS_MASK;
     return true;
 }
 
@@ -141,7 +163,7 @@ static bool find_cfa(Walk *walk, const UnwindRule *rule)
     if (same_stack && frame_bytes < (walk->interrupted ? 0 : 1))
         return stop(walk, STACK_CUT_NO_RULE);
     walk->registers[RULE_BASE_CFA] = (Register){ORIGIN_ADDRESS, cfa};
-    walk->known |= 1U << RULE_BASE_CFA;
+    walk->known |= REGISTER_BIT(RULE_BASE_CFA);
     return true;
 }
 
@@ -180,9 +202,9 @@ static bool follow_rule(Walk *walk, const UnwindRule *rule)
 
     /* Each value is in terms of this frame's registers, so none is replaced until all are found. */
     Register located[REGISTER_COUNT];
-    uint32_t known = (walk->known & rule->unchanged) | 1U << REGISTER_SP;
+    RegisterSet known = (walk->known & rule->unchanged) | REGISTER_BIT(REGISTER_SP);
     for (unsigned i = 0; i < rule->value_count; i++) {
-        uint32_t bit = 1U << rule->values[i].target;
+        RegisterSet bit = REGISTER_BIT(rule->values[i].target);
         located[i] = (Register){0};
         known = locate(walk, &rule->values[i], &located[i]) ? known | bit : known & ~bit;
     }
@@ -251,16 +273,16 @@ static bool follow_frameless(Walk *walk)
         return false;
     if (!walk->code->contains(walk->code->context, top))
         return follow_frame_pointer(walk, true);
-    UnwindRule rule = unwind_rule_for_call(REGISTER_SP, WORD_BYTES);
+    UnwindRule rule = unwind_rule_for_call(REGISTER_SP, CALL_PUSH_BYTES);
     return follow_rule(walk, &rule);
 }
 
 /* Whether the thread at a RULE_CLONE is the new one. A signal may have interrupted either. */
 static bool is_new_thread(Walk *walk)
 {
-    const Register *result = &walk->registers[REGISTER_AX];
+    const Register *result = &walk->registers[REGISTER_RESULT];
     walk->unwound->repeatable = false;
-    if (!is_known(walk, REGISTER_AX))
+    if (!is_known(walk, REGISTER_RESULT))
         return false;
     if (result->origin == ORIGIN_LIVE)
         return walk->copy->registers[result->value] == 0;
@@ -312,7 +334,7 @@ bool unwind_stack(const CodeMap *code, const StackCopy *copy, Unwound *unwound)
         .unwound = unwound,
         .ip = copy->registers[REGISTER_IP],
         .interrupted = true,
-        .known = (1U << REGISTER_COUNT) - 1,
+        .known = REGISTER_BIT(REGISTER_COUNT) - 1,
     };
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         walk.registers[number] = (Register){ORIGIN_LIVE, number};

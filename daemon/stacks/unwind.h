@@ -1,9 +1,9 @@
 /* Walks a copy of a user stack, and reports which words of it the walk depended on. */
 #pragma once
 
+#include "lib/arch/arch.h"
+#include "lib/arch/unwind_rule.h"
 #include "lib/events/model.h"
-#include "lib/symbols/unwind_rule.h"
-#include "lib/x86_64.h"
 
 /* A readable stretch of the target's memory. */
 typedef struct StackChunk {
@@ -24,15 +24,24 @@ typedef struct StackCopy {
 /* Returns false if the word is not in the copy. */
 bool stack_copy_read(const StackCopy *copy, uint64_t address, uint64_t *word);
 
-/* Stands for the frame pointer register in StackSlot.offset. */
-#define SLOT_LIVE_FRAME_POINTER INT32_MAX
+/* In StackSlot.offset, these stand for the two registers that BPF can compare. */
+#define SLOT_LIVE_FRAME_POINTER (INT32_MAX - 1)
+#define SLOT_LIVE_LINK INT32_MAX
 
 /* A word that decided the walk. */
 typedef struct StackSlot {
     int32_t offset; /* from sp */
     bool relative;  /* it holds a stack address, so `value` is the word minus sp */
-    uint64_t value;
+    uint64_t value; /* otherwise the word's bits within CODE_ADDRESS_MASK */
 } StackSlot;
+
+static inline bool slot_is_register(const StackSlot *slot)
+{
+    return slot->offset >= SLOT_LIVE_FRAME_POINTER;
+}
+
+/* Sets the value that `slot` has in a copy. Returns false if its word is not in the copy. */
+bool stack_copy_fill_slot(const StackCopy *copy, StackSlot *slot);
 
 #define UNWIND_MAX_FRAMES 1024
 #define UNWIND_MAX_SLOTS (2 * UNWIND_MAX_FRAMES + 2)

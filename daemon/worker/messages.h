@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "lib/arch/unwind_rule.h"
 #include "lib/symbols/probe_sites.h"
-#include "lib/symbols/unwind_rule.h"
 
 #include <sys/socket.h>
 

@@ -1,12 +1,14 @@
 #include "daemon/worker/parsed_files.h"
 
+#include "daemon/stacks/runtimes/functions.h"
+
 #include <malloc.h>
 #include <unistd.h>
 
 #define MAX_CACHE_BYTES (48 << 20)
 #define QUESTIONS_PER_TIDYING 16
 
-/* Within these, a first question takes well under the time that the daemon allows. */
+/* Within these limits, a first question takes well under the time that the daemon allows. */
 static const DwarfLimits dwarf_limits = {
     .total_bytes = 512 << 20,
     .inflated_bytes = 32 << 20,
@@ -85,6 +87,7 @@ ParsedFile *parsed_files_get(ParsedFiles *files, const WorkerRequest *request, i
         place->elf = elf_file_open_limited(fd, with_dwarf ? dwarf_limits : (DwarfLimits){0}, error);
         if (!place->elf)
             return NULL;
+        elf_file_know_runtimes(place->elf, &runtime_knowledge);
         place->id = request->file_id;
         place->wants_debug_file = elf_file_lacks_dwarf(place->elf);
     }

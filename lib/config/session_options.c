@@ -1,9 +1,9 @@
 #include "lib/config/session_options.h"
 
 #include "lib/base/clock.h"
+#include "lib/config/pattern.h"
 #include "lib/config/perf_events.h"
 #include "lib/config/trigger_rule.h"
-#include "lib/symbols/probe_sites.h"
 
 #define MAX_NAME_LENGTH 64
 #define MAX_DURATION_NS (NS_PER_S * 86400 * 3650)

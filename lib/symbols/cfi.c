@@ -44,7 +44,8 @@ static bool combine(Evaluation *evaluation, unsigned operation, uint64_t operand
         return true;
     }
     /* The PLT's rule tests the ip's low bits, which are the same wherever the file is loaded. */
-    if (operation == DW_OP_and && top->base == REGISTER_IP && !top->load && operand < PAGE_BYTES)
+    if (operation == DW_OP_and && top->base == REGISTER_IP && !top->load &&
+        operand < SMALLEST_PAGE_BYTES)
         *top = (Term){.base = BASE_CONSTANT, .offset = evaluation->address + top->offset};
     if (top->base != BASE_CONSTANT)
         return false;
@@ -140,18 +141,22 @@ static bool equals_cfa(const UnwindRule *rule, const RuleValue *value)
            value->offset == rule->cfa.offset && rule->cfa_addend == 0;
 }
 
-/* Adds what the frame says about one register; changes the rule's kind if that settles it. */
-static void add_register(UnwindRule *rule, Dwarf_Frame *frame, unsigned number, uint64_t address)
+/* Adds the caller's register `number` from a column of the frame, which may settle the kind. */
+static void add_register(UnwindRule *rule, Dwarf_Frame *frame, unsigned number, unsigned column,
+                         uint64_t address)
 {
     Dwarf_Op storage[3];
     Dwarf_Op *ops;
     size_t count;
     RuleValue value;
-    if (dwarf_frame_register(frame, (int)number, storage, &ops, &count) != 0) {
+    if (dwarf_frame_register(frame, (int)column, storage, &ops, &count) != 0) {
         rule->kind = RULE_UNSUPPORTED;
+    } else if (count == 0 && !ops && column != number) {
+        /* The return address is still in the register in which the call left it. */
+        rule->values[rule->value_count++] = (RuleValue){.target = number, .base = column};
     } else if (count == 0) {
         /* libdw 0.188 calls rbx undefined when no rule mentions it, so the ABI decides. */
-        rule->unchanged |= CALLEE_SAVED_REGISTERS & 1U << number;
+        rule->unchanged |= CALLEE_SAVED_REGISTERS & REGISTER_BIT(number);
         if (number == REGISTER_IP)
             rule->kind = ops ? RULE_ROOT : RULE_UNSUPPORTED;
     } else if (!evaluate_location(ops, count, address, &value)) {
@@ -170,7 +175,8 @@ UnwindRule cfi_rule(Dwarf_CFI *cfi, uint64_t address)
         return (UnwindRule){.kind = RULE_NONE};
 
     bool signal;
-    if (dwarf_frame_info(frame, NULL, NULL, &signal) != REGISTER_IP)
+    unsigned return_column = dwarf_frame_info(frame, NULL, NULL, &signal);
+    if (return_column >= REGISTER_COUNT)
         return (UnwindRule){.kind = RULE_UNSUPPORTED};
 
     UnwindRule rule = {.kind = signal ? RULE_SIGNAL : RULE_CALL};
@@ -182,6 +188,8 @@ UnwindRule cfi_rule(Dwarf_CFI *cfi, uint64_t address)
         rule = (UnwindRule){.kind = RULE_UNSUPPORTED};
     /* The return address comes last, so a root is one whatever else could not be expressed. */
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        add_register(&rule, frame, number, address);
+        if (number != REGISTER_IP)
+            add_register(&rule, frame, number, number, address);
+    add_register(&rule, frame, REGISTER_IP, return_column, address);
     return rule;
 }

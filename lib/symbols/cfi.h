@@ -1,7 +1,7 @@
 /* Reduces DWARF call frame information to unwind rules. */
 #pragma once
 
-#include "lib/symbols/unwind_rule.h"
+#include "lib/arch/unwind_rule.h"
 
 #include <elfutils/libdw.h>
 

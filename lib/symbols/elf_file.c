@@ -1,10 +1,11 @@
 #include "lib/symbols/elf_tables.h"
 
+#include "lib/arch/code.h"
 #include "lib/symbols/demangle.h"
-#include "lib/symbols/x86_64.h"
 
 #include <elfutils/libdwelf.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define MAX_BUILD_ID_BYTES 64
@@ -53,6 +54,11 @@ void elf_file_free(ElfFile *file)
         g_free(file->build_id);
         g_free(file);
     }
+}
+
+void elf_file_know_runtimes(ElfFile *file, const RuntimeKnowledge *runtimes)
+{
+    file->runtimes = runtimes;
 }
 
 const char *elf_file_build_id(const ElfFile *file)
@@ -128,7 +134,7 @@ Symbol elf_file_symbol(ElfFile *file, uint64_t address)
 static bool precedes_signal_return(const ElfFile *file, uint64_t address)
 {
     Extent code = elf_image_from(&file->image, address);
-    return code_precedes_signal_return(&code, address);
+    return elf_image_is_native(&file->image) && code_precedes_signal_return(&code, address);
 }
 
 GArray *elf_file_names(ElfFile *file, uint64_t address)
@@ -157,6 +163,6 @@ void elf_file_release_pages(const ElfFile *file)
 {
     /* libelf reads a file that it cannot map into the heap, which must keep its contents. */
     for (; file; file = file->debug_file)
-        if ((uintptr_t)file->image.bytes % PAGE_BYTES == 0)
+        if ((uintptr_t)file->image.bytes % getpagesize() == 0)
             madvise((void *)file->image.bytes, file->image.size, MADV_DONTNEED);
 }

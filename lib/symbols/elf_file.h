@@ -5,10 +5,11 @@
  */
 #pragma once
 
+#include "lib/arch/unwind_rule.h"
 #include "lib/base/error.h"
 #include "lib/symbols/code_name.h"
 #include "lib/symbols/debug_info.h"
-#include "lib/symbols/unwind_rule.h"
+#include "lib/symbols/runtime_knowledge.h"
 
 typedef struct ElfFile ElfFile;
 
@@ -16,6 +17,9 @@ typedef struct ElfFile ElfFile;
 ElfFile *elf_file_open(int fd, GError **error);
 ElfFile *elf_file_open_limited(int fd, DwarfLimits limits, GError **error);
 void elf_file_free(ElfFile *file);
+
+/* Call this before asking for rules or probe sites. Names need no runtimes. */
+void elf_file_know_runtimes(ElfFile *file, const RuntimeKnowledge *runtimes);
 
 /* Lower-case hex, or NULL. */
 const char *elf_file_build_id(const ElfFile *file);
@@ -32,6 +36,7 @@ bool elf_file_has_too_much_dwarf(const ElfFile *file);
 /* Takes further names and rules from a separate debug file, unless that is of another build. */
 bool elf_file_add_debug_file(ElfFile *file, int fd, GError **error);
 
+/* RULE_UNSUPPORTED throughout a file of another machine. */
 UnwindRule elf_file_rule(ElfFile *file, uint64_t offset);
 
 /*

@@ -1,6 +1,6 @@
 #include "lib/symbols/elf_image.h"
 
-#include "lib/symbols/x86_64.h"
+#include "lib/arch/arch.h"
 
 #include <dwarf.h>
 
@@ -12,12 +12,17 @@ bool elf_image_map(ElfImage *image, int fd, GError **error)
         return fail(error, ERROR_CORRUPT, "cannot read the file: %s", elf_errmsg(-1));
     if (!gelf_getehdr(image->elf, &image->header))
         return fail(error, ERROR_UNSUPPORTED, "not an ELF file");
-    if (image->header.e_machine != MACHINE_ELF_NUMBER || gelf_getclass(image->elf) != ELFCLASS64)
-        return fail(error, ERROR_UNSUPPORTED, "not " MACHINE_NAME " code");
+    if (gelf_getclass(image->elf) != ELFCLASS64 || image->header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return fail(error, ERROR_UNSUPPORTED, "not 64-bit little-endian code");
     image->bytes = (const uint8_t *)elf_rawfile(image->elf, &image->size);
     if (!image->bytes || elf_cntl(image->elf, ELF_C_FDDONE) != 0)
         return fail(error, ERROR_CORRUPT, "cannot map the file: %s", elf_errmsg(-1));
     return true;
+}
+
+bool elf_image_is_native(const ElfImage *image)
+{
+    return image->header.e_machine == MACHINE_ELF_NUMBER;
 }
 
 static Extent clip(const ElfImage *image, uint64_t address, uint64_t offset, uint64_t size)

@@ -1,4 +1,4 @@
-/* The inside of an ElfFile, which elf_file.c fills and elf_rules.c also reads. */
+/* The inside of an ElfFile, which elf_file.c fills, for the finders of rules and probe sites. */
 #pragma once
 
 #include "lib/symbols/elf_file.h"
@@ -8,6 +8,7 @@
 struct ElfFile {
     ElfImage image;
     DwarfLimits limits;
+    const RuntimeKnowledge *runtimes;
     char *build_id;
     SymbolTable *symbols;
     Dwarf_CFI *eh_frame;

@@ -1,39 +1,11 @@
 #include "lib/symbols/go_rules.h"
 
-#include "lib/symbols/x86_64.h"
+#include "lib/arch/code.h"
 
-typedef enum Role {
-    ROLE_ORDINARY,
-    ROLE_ROOT,
-    ROLE_HANDLER,  /* the runtime's own walk stops here, but the signal's frame is above it */
-    ROLE_INJECTED, /* a signal handler has made it look as if the interrupted code called it */
-    ROLE_BORROWER, /* it calls C or the vDSO, with its own sp kept in a register */
-    ROLE_CLONE,
-} Role;
-
-/*
- * A function that moves between a goroutine's stack and its thread's is the outermost on the stack
- * that it moves to. The other stack is elsewhere in memory, and may be in use on another thread.
- */
-static const struct {
-    const char *name;
-    Role role;
-} roles[] = {
-    {"runtime.goexit", ROLE_ROOT},        {"runtime.mstart", ROLE_ROOT},
-    {"runtime.rt0_go", ROLE_ROOT},        {"runtime.mcall", ROLE_ROOT},
-    {"runtime.morestack", ROLE_ROOT},     {"runtime.systemstack", ROLE_ROOT},
-    {"runtime.asmcgocall", ROLE_ROOT},    {"runtime.cgocallback", ROLE_ROOT},
-    {"runtime.gogo", ROLE_ROOT},          {"gogo", ROLE_ROOT},
-    {"runtime.sigtramp", ROLE_HANDLER},   {"runtime.asyncPreempt", ROLE_INJECTED},
-    {"runtime.sigpanic", ROLE_INJECTED},  {"runtime.clone", ROLE_CLONE},
-    {"runtime.nanotime1", ROLE_BORROWER}, {"runtime.walltime1", ROLE_BORROWER},
-};
-
-static Role role_of(const GoFunction *function)
+static FunctionRole role_of(const GoFunction *function, FunctionRole by_name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(roles); i++)
-        if (g_str_equal(function->name, roles[i].name))
-            return roles[i].role;
+    if (by_name != ROLE_ORDINARY)
+        return by_name;
     if (function->is_outermost)
         return ROLE_ROOT;
     return function->writes_sp ? ROLE_BORROWER : ROLE_ORDINARY;
@@ -42,9 +14,9 @@ static Role role_of(const GoFunction *function)
 /* Go's convention preserves no register, and its callers need none but sp. */
 static UnwindRule frame_rule(RuleKind kind, unsigned base, int32_t frame_bytes)
 {
-    if (frame_bytes < 0 || frame_bytes > INT32_MAX - 8)
+    if (frame_bytes < 0 || frame_bytes > INT32_MAX - CALL_PUSH_BYTES)
         return (UnwindRule){.kind = RULE_UNSUPPORTED};
-    UnwindRule rule = unwind_rule_for_call(base, frame_bytes + 8);
+    UnwindRule rule = unwind_rule_for_call(base, frame_bytes + CALL_PUSH_BYTES);
     rule.kind = kind;
     rule.unchanged = 0;
     return rule;
@@ -65,8 +37,8 @@ static UnwindRule borrower_rule(const GoTable *table, const GoFunction *function
                       go_table_frame_bytes(table, function, kept.start - 1));
 }
 
-UnwindRule go_rule(const GoTable *table, const GoFunction *function, const Extent *code,
-                   uint64_t address)
+UnwindRule go_rule(const GoTable *table, const GoFunction *function, FunctionRole role,
+                   const Extent *code, uint64_t address)
 {
     Extent body = {.address = function->start, .size = function->end - function->start};
     if (!extent_holds(code, body.address, body.size))
@@ -74,7 +46,7 @@ UnwindRule go_rule(const GoTable *table, const GoFunction *function, const Exten
     body.bytes = code->bytes + (body.address - code->address);
 
     RuleKind kind = RULE_CALL;
-    switch (role_of(function)) {
+    switch (role_of(function, role)) {
     case ROLE_ROOT:
         return (UnwindRule){.kind = RULE_ROOT};
     case ROLE_BORROWER:
@@ -85,8 +57,7 @@ UnwindRule go_rule(const GoTable *table, const GoFunction *function, const Exten
     case ROLE_CLONE:
         kind = code_kind_in_go_clone(&body, address);
         break;
-    case ROLE_ORDINARY:
-    case ROLE_HANDLER:
+    default:
         break;
     }
     return frame_rule(kind, REGISTER_SP, go_table_frame_bytes(table, function, address));

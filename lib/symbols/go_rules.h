@@ -1,9 +1,10 @@
 /* Unwind rules for Go code, including the runtime's changes of stack. */
 #pragma once
 
+#include "lib/arch/unwind_rule.h"
 #include "lib/symbols/go_table.h"
-#include "lib/symbols/unwind_rule.h"
+#include "lib/symbols/runtime_knowledge.h"
 
-/* `code` is the segment that holds the function. */
-UnwindRule go_rule(const GoTable *table, const GoFunction *function, const Extent *code,
-                   uint64_t address);
+/* `role` is what the function's name says, and `code` is the segment that holds the function. */
+UnwindRule go_rule(const GoTable *table, const GoFunction *function, FunctionRole role,
+                   const Extent *code, uint64_t address);

@@ -4,6 +4,9 @@
 #define MAX_DATA_BYTES (32 << 20)
 #define MAX_INLINED_CALLS 256
 
+/* The byte of the table's header that holds the size of the machine's shortest instruction. */
+#define HEADER_CODE_UNIT 6
+
 /* Words of the module's description. Each table is a slice: address, length and capacity. */
 enum {
     MODULE_HEADER = 0,
@@ -56,6 +59,7 @@ struct GoTable {
     const ElfImage *image;
     const Format *format;
     uint64_t module[MODULE_WORDS];
+    unsigned code_unit_bytes; /* in which the lengths of code are stored */
     uint64_t text_base;
     uint64_t data_base;
 };
@@ -78,7 +82,8 @@ static const char *read_string(const GoTable *table, unsigned slice, uint64_t of
     return valid ? (const char *)extent.bytes : NULL;
 }
 
-/* lld leaves the pointers of a position-independent file to the dynamic linker. */
+/* lld leaves the pointers of a position-independent file to the dynamic linker. On every machine,
+ * their relocations are those that name no symbol. */
 static uint64_t *copy_relocated(const ElfImage *image, const Extent *data)
 {
     uint8_t *copy = g_malloc0(data->size + MODULE_WORDS * sizeof(uint64_t));
@@ -87,7 +92,7 @@ static uint64_t *copy_relocated(const ElfImage *image, const Extent *data)
     Elf64_Rela entry;
     for (size_t at = 0; at + sizeof entry <= relocations.size; at += sizeof entry) {
         memcpy(&entry, relocations.bytes + at, sizeof entry);
-        if (entry.r_info == R_X86_64_RELATIVE && extent_holds(data, entry.r_offset, 8))
+        if (ELF64_R_SYM(entry.r_info) == STN_UNDEF && extent_holds(data, entry.r_offset, 8))
             memcpy(copy + (entry.r_offset - data->address), &entry.r_addend, 8);
     }
     return (uint64_t *)copy;
@@ -106,7 +111,8 @@ static const Format *recognise_module(const ElfImage *image, const uint64_t *mod
     return NULL;
 }
 
-/* Since Go 1.26 the field moves between releases, but it is the first to point into the table. */
+/* Since Go 1.26 the module's field for this base moves between releases, but it is the first to
+ * point into the table. */
 static uint64_t find_data_base(const GoTable *table, bool within_table)
 {
     if (!within_table)
@@ -119,8 +125,7 @@ static uint64_t find_data_base(const GoTable *table, bool within_table)
     return 0;
 }
 
-/* The table itself has no section when an external linker has made a PIE, so start from its user.
- */
+/* An external linker gives the table of a PIE no section, so find the module that points to it. */
 GoTable *go_table_new(const ElfImage *image)
 {
     Extent own_section = elf_image_section(image, ".go.module");
@@ -134,6 +139,8 @@ GoTable *go_table_new(const ElfImage *image)
         if (!table.format)
             continue;
         memcpy(table.module, words + i, sizeof table.module);
+        table.code_unit_bytes =
+            read_number(image, table.module[MODULE_HEADER] + HEADER_CODE_UNIT, 1) ?: 1;
         if (table.format->pointer_bytes == 4) {
             table.text_base = table.module[MODULE_TEXT];
             table.data_base = find_data_base(&table, own_section.size > 0);
@@ -212,7 +219,7 @@ static int32_t value_at(const GoTable *table, const GoFunction *function, unsign
         if ((change == 0 && end != function->start) || length == 0)
             break;
         value += change & 1 ? ~(change >> 1) : change >> 1;
-        end += length;
+        end += (uint64_t)length * table->code_unit_bytes;
         if (address < end)
             return (int32_t)value;
     }

@@ -1,5 +1,4 @@
-/* MiniDebugInfo: an xz-compressed ELF file in .gnu_debugdata, with the symbols that were stripped.
- */
+/* MiniDebugInfo: the stripped symbols, as an xz-compressed ELF file in .gnu_debugdata. */
 #pragma once
 
 #include "lib/symbols/elf_image.h"

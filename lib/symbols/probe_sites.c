@@ -1,20 +1,14 @@
 #include "lib/symbols/probe_sites.h"
 
+#include "lib/symbols/breakpoint.h"
 #include "lib/symbols/demangle.h"
 #include "lib/symbols/elf_tables.h"
-#include "lib/symbols/x86_64_breakpoint.h"
-#include "lib/symbols/x86_64_exits.h"
-#include "lib/symbols/x86_64_usdt.h"
+#include "lib/symbols/function_exits.h"
+#include "lib/symbols/usdt.h"
 
 #include <fnmatch.h>
 
 #define MAX_NAME_BYTES 240
-
-#define TOKIO_POLL "tokio::runtime::task::raw::poll"
-#define TOKIO_WAKE "tokio::runtime::task::waker::wake_by_"
-
-/* The messages of Tokio's panics name this file, so even a stripped program has it. */
-#define TOKIO_SOURCE "/src/runtime/task/harness.rs"
 
 #define GO_REFUSAL                                                                                 \
     "it is Go code, whose stacks move, so its calls cannot be paired with their returns"
@@ -22,6 +16,7 @@
 typedef struct Finder {
     ProbeSites *sites;
     ElfFile *file;
+    const TaskRuntime *tasks;
     SiteSearch search;
     const char *pattern;
     GHashTable *seen; /* addresses: a function may have several names, in several tables */
@@ -117,32 +112,16 @@ static void add_call(Finder *finder, const char *name, uint64_t address)
     }
 }
 
-/* The first type of "...poll<FUTURE, SCHEDULER>", without the wrapping of an async function. */
-static char *future_in(const char *function)
-{
-    const char *start = function ? strchr(function, '<') : NULL, *end = start;
-    if (!start)
-        return NULL;
-    for (int depth = 0; *++end && (depth || *end != ',');)
-        depth += (strchr("<([", *end) != NULL) - (strchr(">)]", *end) && end[-1] != '-');
-    g_autoptr(GString) future = g_string_new_len(start + 1, end - start - 1);
-    const char *wrapper = "core::future::from_generator::GenFuture<";
-    if (g_str_has_prefix(future->str, wrapper))
-        g_string_erase(g_string_truncate(future, future->len - 1), 0, (gssize)strlen(wrapper));
-    g_string_replace(future, "::{async_fn_env#0}", "", 0);
-    return g_strdup(future->str);
-}
-
-/* Each type of task has its own copy of the function. Rust's usual symbols leave the type out. */
+/* Each type of task has its own poll function. Rust's usual symbols leave the type out. */
 static void add_poll(Finder *finder, const char *name, uint64_t address)
 {
     const ElfFile *described = finder->file->debug_file ?: finder->file;
     g_autofree char *future =
-        future_in(name) ?: future_in(debug_info_source_name(described->debug_info, address));
+        finder->tasks->task_of(name)
+            ?: finder->tasks->task_of(debug_info_source_name(described->debug_info, address));
     if (!future)
         future = g_strdup_printf("task@0x%" G_GINT64_MODIFIER "x", address);
-    /* Those are the worker threads themselves, and jobs that are meant to block. */
-    if (!strstr(future, "BlockingTask<"))
+    if (!finder->tasks->may_block(future))
         add_call(finder, future, address);
 }
 
@@ -161,15 +140,14 @@ static bool is_wanted(const Finder *finder, const char *name)
 {
     if (finder->search != SEARCH_TOKIO)
         return name_matches(finder->pattern, name);
-    return g_str_equal(name, TOKIO_POLL) || g_str_has_prefix(name, TOKIO_POLL "::<") ||
-           g_str_has_prefix(name, TOKIO_WAKE);
+    return finder->tasks->is_poll(name) || finder->tasks->is_wake(name);
 }
 
 static void visit_function(void *context, const char *symbol, const Elf64_Sym *entry)
 {
     Finder *finder = context;
     if (finder->is_full || strstr(symbol, ".cold") || strstr(symbol, ".part.") ||
-        (finder->search == SEARCH_TOKIO && !strstr(symbol, "tokio")))
+        (finder->search == SEARCH_TOKIO && !strstr(symbol, finder->tasks->symbol_part)))
         return;
     g_autofree char *name = demangle(symbol);
     uint64_t address = entry->st_value;
@@ -187,7 +165,7 @@ static void visit_function(void *context, const char *symbol, const Elf64_Sym *e
         add_site(finder, address, (ProbeSite){.name = add_name(finder, name), .role = SITE_ENTRY});
     else if (finder->search == SEARCH_CALLS)
         add_call(finder, name, address);
-    else if (g_str_has_prefix(name, TOKIO_WAKE))
+    else if (finder->tasks->is_wake(name))
         add_site(finder, address, (ProbeSite){.name = add_name(finder, "wake"), .role = SITE_WAKE});
     else
         add_poll(finder, name, address);
@@ -206,8 +184,8 @@ static void find_functions(Finder *finder)
         symbol_table_each(finder->file->debug_file->symbols, visit_function, finder);
     if (g_hash_table_size(finder->seen))
         return;
-    if (finder->search == SEARCH_TOKIO && holds_text(finder->file, TOKIO_SOURCE))
-        refuse(finder, "Tokio's polls",
+    if (finder->search == SEARCH_TOKIO && holds_text(finder->file, finder->tasks->source_file))
+        refuse(finder, finder->tasks->subject,
                "the file is stripped; build it with `strip = false`, or install its debug file");
     if (finder->search == SEARCH_CALLS && finder->file->go && strchr(finder->pattern, '.'))
         refuse(finder, finder->pattern, GO_REFUSAL);
@@ -245,14 +223,14 @@ void probe_sites_find(ProbeSites *sites, ElfFile *file, SiteSearch search, const
 {
     memset(sites, 0, sizeof *sites);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    Finder finder = {sites, file, search, pattern, seen};
+    Finder finder = {sites, file, file->runtimes->tasks, search, pattern, seen};
     if (search == SEARCH_USDT)
         usdt_each_note(&file->image, visit_note, &finder);
     else
         find_functions(&finder);
     if (finder.is_full) {
         memset(sites, 0, sizeof *sites);
-        refuse(&finder, search == SEARCH_TOKIO ? "Tokio's polls" : pattern,
+        refuse(&finder, search == SEARCH_TOKIO ? finder.tasks->subject : pattern,
                "that takes more than " G_STRINGIFY(MAX_PROBE_SITES) " probes in one file");
     }
 }

@@ -1,11 +1,11 @@
 /* Finds the instructions of an ELF file on which a source wants uprobes. */
 #pragma once
 
-#include "bpf/probe_argument.h"
+#include "lib/arch/probe_argument.h"
+#include "lib/config/pattern.h"
 #include "lib/symbols/elf_file.h"
 
 #define MAX_PROBE_SITES 1024
-#define MAX_PATTERN_BYTES 256
 
 /* A pattern is a glob of demangled names, or of PROVIDER:NAME. */
 typedef enum SiteSearch {
@@ -36,7 +36,7 @@ typedef struct ProbeSite {
     int8_t handovers; /* 1 for a jump to another function, and -1 for the arrival there */
 } ProbeSite;
 
-/* It crosses from the worker to the daemon. */
+/* The result of a search. It crosses from the worker to the daemon, so it has no pointers. */
 typedef struct ProbeSites {
     char refusal[512]; /* why something that matches cannot be probed, or empty */
     uint32_t count;
@@ -49,6 +49,5 @@ typedef struct ProbeSites {
 
 void probe_sites_find(ProbeSites *sites, ElfFile *file, SiteSearch search, const char *pattern);
 
-/* Whether every index in it is within its array, and every semaphore within the kernel's 32 bits.
- */
+/* Whether every index is within its array, and every semaphore within the kernel's 32 bits. */
 bool probe_sites_are_valid(const ProbeSites *sites);

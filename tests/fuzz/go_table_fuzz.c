@@ -1,5 +1,5 @@
-/* Takes an input for an ELF file, and asks its Go table for the names and rules of some addresses.
- */
+/* Reads an input as an ELF file, and asks its Go table for the names and rules of addresses. */
+#include "daemon/stacks/runtimes/functions.h"
 #include "lib/symbols/go_rules.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -47,7 +47,8 @@ void fuzz_one(Cursor input)
         g_autoptr(GArray) names = code_names_new();
         go_table_name(table, &function, address, names);
         g_assert_cmpstr(g_array_index(names, CodeName, names->len - 1).function, ==, function.name);
-        UnwindRule rule = go_rule(table, &function, &code, address);
+        UnwindRule rule =
+            go_rule(table, &function, runtime_knowledge.role_of(function.name), &code, address);
         g_assert_true(unwind_rule_is_valid(&rule));
     }
     elf_end(image.elf);

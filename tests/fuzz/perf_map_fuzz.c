@@ -1,5 +1,5 @@
 /* Changes a perf map as its owner may, in steps of an action and a section, and looks up names. */
-#include "daemon/stacks/perf_map.h"
+#include "daemon/stacks/runtimes/perf_map.h"
 #include "lib/base/fd.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,6 +2,7 @@
  * An input has three sections: a function's code and a USDT probe's operands, which go into an ELF
  * file that is then searched, and patches to the answer, as from a worker that has been taken over.
  */
+#include "daemon/stacks/runtimes/functions.h"
 #include "lib/base/fd.h"
 #include "lib/symbols/probe_sites.h"
 #include "tests/fuzz/fuzz.h"
@@ -99,6 +100,7 @@ void fuzz_one(Cursor input)
     AUTO_FD int fd = memfd_create("program", MFD_CLOEXEC);
     g_assert_cmpint(write(fd, &program, sizeof program), ==, sizeof program);
     g_autoptr(ElfFile) file = elf_file_open(fd, NULL);
+    elf_file_know_runtimes(file, &runtime_knowledge);
 
     static ProbeSites sites;
     probe_sites_find(&sites, file, SEARCH_CALLS, "f");

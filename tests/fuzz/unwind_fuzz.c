@@ -84,6 +84,8 @@ static void check_slots(Scene scene, size_t size, const Unwound *first)
         uint64_t word = slot->value + (slot->relative ? sp : 0);
         if (slot->offset == SLOT_LIVE_FRAME_POINTER)
             scene.registers[REGISTER_FP] = word;
+        else if (slot->offset == SLOT_LIVE_LINK)
+            scene.registers[REGISTER_LINK] = word;
         else
             memcpy(stack + RED_ZONE_BYTES + slot->offset, &word, sizeof word);
     }
@@ -136,7 +138,7 @@ void fuzz_set_up(void)
     for (size_t i = 0; i < SITE_COUNT; i++)
         for (size_t k = 0; k < MAX_INLINED; k++)
             frames[i][k] = trace_frame_intern(
-                &(TraceFrame){.function = i % 2 ? "caller" : V8_BUILTIN_PREFIX, .offset = i});
+                &(TraceFrame){.function = i % 2 ? "caller" : "Builtins_", .offset = i});
     for (RuleKind leaf = 0; leaf < RULE_KIND_COUNT; leaf++)
         add_seed(leaf, 4);
     add_seed(RULE_CALL, UNWIND_MAX_FRAMES);

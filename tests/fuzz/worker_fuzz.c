@@ -49,7 +49,7 @@ WorkerUsage worker_usage(G_GNUC_UNUSED const Worker *worker)
     return (WorkerUsage){0};
 }
 
-static MappingInfo mapping = {.start = CODE_START, .end = CODE_START + PAGE_BYTES};
+static MappingInfo mapping = {.start = CODE_START, .end = CODE_START + SMALLEST_PAGE_BYTES};
 
 static void answer_with(Cursor patches)
 {
@@ -127,7 +127,7 @@ void fuzz_set_up(void)
         {.build_id = "c0ffee", .name_count = 2, .names = {{1, 6, 7}, {6}}, .text = "\0main\0a.c"},
         {.build_id = "c0ffee", .debug_link = "program.debug", .wants_debug_file = true},
         {.problem = "not an ELF file"},
-        {.too_much_dwarf = true, .bias = PAGE_BYTES, .rule.kind = RULE_ROOT},
+        {.too_much_dwarf = true, .bias = SMALLEST_PAGE_BYTES, .rule.kind = RULE_ROOT},
     };
     answers[0].rule = unwind_rule_for_frame_pointer();
     for (size_t i = 0; i < G_N_ELEMENTS(answers); i++) {

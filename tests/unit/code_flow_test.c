@@ -1,9 +1,10 @@
 /* Rules that are derived from instructions, against those that the toolchain states for them. */
-#include "lib/symbols/code_flow.h"
+#include "lib/arch/code_flow.h"
 
+#include "lib/arch/code.h"
 #include "lib/base/fd.h"
 #include "lib/symbols/cfi.h"
-#include "lib/symbols/x86_64.h"
+#include "lib/symbols/elf_image.h"
 
 #include <capstone/capstone.h>
 #include <dlfcn.h>

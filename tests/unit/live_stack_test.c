@@ -17,6 +17,7 @@
 void call_with_frame_pointer(void (*function)(void));
 void call_without_frame_pointer(void (*function)(void));
 void pause_at_function_end(void);
+void pause_with_link_register(void);
 __asm__(".pushsection .text\n"
         ".type call_with_frame_pointer, @function\n"
         "call_with_frame_pointer:\n"
@@ -35,6 +36,11 @@ __asm__(".pushsection .text\n"
         "innocent_neighbour:\n"
         "  .cfi_startproc; ud2; .cfi_endproc\n"
         ".size innocent_neighbour, . - innocent_neighbour\n"
+        ".type pause_with_link_register, @function\n"
+        "pause_with_link_register:\n"
+        "  .cfi_startproc; .cfi_return_column 3; pop %rdi; .cfi_def_cfa_offset 0\n"
+        "  .cfi_register 3, 5; mov $34, %eax; syscall; jmp *%rdi; .cfi_endproc\n"
+        ".size pause_with_link_register, . - pause_with_link_register\n"
         ".popsection");
 
 static OPAQUE void stop_here(void)
@@ -136,7 +142,8 @@ static OPAQUE void take_nested_signals(void)
 
 UNWINDING_TEST(test_nested_signal_handlers_agree_with_backtrace)
 {
-    backtraced = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    backtraced =
+        mmap(NULL, SMALLEST_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = start_child(unwinding, take_nested_signals);
     const TraceStack *stack = trace_ref(stack_of(unwinding, child));
     assert_stack(stack, STACK_WHOLE,
@@ -153,7 +160,7 @@ UNWINDING_TEST(test_nested_signal_handlers_agree_with_backtrace)
     }
     trace_unref(stack);
     end_child(child);
-    munmap(backtraced, PAGE_BYTES);
+    munmap(backtraced, SMALLEST_PAGE_BYTES);
 }
 
 /* Alignment with a variable size makes gcc keep the CFA in a register, and then on the stack. */
@@ -323,6 +330,27 @@ UNWINDING_TEST(test_a_final_system_call_belongs_to_its_function)
     end_child(child);
 }
 
+static OPAQUE void pause_like_a_risc_leaf(void)
+{
+    stop_here();
+    pause_with_link_register();
+    PREVENT_TAIL_CALL();
+}
+
+/* The rule's return column is not the ip's, and the return address is in a live register. */
+UNWINDING_TEST(test_a_return_address_in_a_register_can_be_recognised)
+{
+    pid_t child = start_child(unwinding, pause_like_a_risc_leaf);
+    while (registers_of(child).registers[REGISTER_IP] != (uint64_t)pause_with_link_register)
+        resume(child, PTRACE_SINGLESTEP, 0);
+    resume(child, PTRACE_SYSCALL, 0);
+    assert_stack(stack_of(unwinding, child), STACK_WHOLE,
+                 "pause_with_link_register;pause_like_a_risc_leaf;*;_start;");
+    g_assert_true(unwinding->unwound.repeatable);
+    g_assert_cmpint(unwinding->unwound.slots[0].offset, ==, SLOT_LIVE_LINK);
+    end_child(child);
+}
+
 static void add_tests(void)
 {
     ADD_UNWINDING_TEST("/live/signals", test_nested_signal_handlers_agree_with_backtrace);
@@ -332,6 +360,8 @@ static void add_tests(void)
     ADD_UNWINDING_TEST("/live/frame-pointer", test_a_frame_pointer_bridges_code_without_rules);
     ADD_UNWINDING_TEST("/live/no-skipping", test_an_ancestors_frame_pointer_is_not_followed);
     ADD_UNWINDING_TEST("/live/final-call", test_a_final_system_call_belongs_to_its_function);
+    ADD_UNWINDING_TEST("/live/link-register",
+                       test_a_return_address_in_a_register_can_be_recognised);
 }
 
 int main(int argc, char **argv)

@@ -245,7 +245,8 @@ typedef struct ModelPage {
 static void assert_pages(Unwinding *unwinding, const ModelPage *pages)
 {
     for (uint64_t page = 0; page < MODEL_PAGES; page++) {
-        const TraceFrame *frame = unwinding_frame_at(unwinding, SOMEWHERE + page * PAGE_BYTES);
+        const TraceFrame *frame =
+            unwinding_frame_at(unwinding, SOMEWHERE + page * SMALLEST_PAGE_BYTES);
         g_assert_cmpstr(frame ? frame->module->path : NULL, ==, pages[page].path);
         g_assert_cmpuint(frame ? frame->offset : 0, ==, pages[page].offset);
     }
@@ -259,16 +260,16 @@ static void map_at_random(Unwinding *unwinding, GRand *random, ModelPage *pages)
     int first = g_rand_int_range(random, 0, MODEL_PAGES - 8);
     int end = first + g_rand_int_range(random, 1, 9);
     MappingInfo mapping = {
-        .start = SOMEWHERE + first * PAGE_BYTES,
-        .end = SOMEWHERE + end * PAGE_BYTES,
-        .offset = (first + g_rand_boolean(random)) * PAGE_BYTES,
+        .start = SOMEWHERE + first * SMALLEST_PAGE_BYTES,
+        .end = SOMEWHERE + end * SMALLEST_PAGE_BYTES,
+        .offset = (first + g_rand_boolean(random)) * SMALLEST_PAGE_BYTES,
         .inode = inode,
         .path = paths[inode],
     };
     bool different = false;
     for (int i = first; i < end; i++) {
-        ModelPage page = {mapping.path,
-                          (inode ? mapping.offset : mapping.start) + (i - first) * PAGE_BYTES};
+        ModelPage page = {mapping.path, (inode ? mapping.offset : mapping.start) +
+                                            (i - first) * SMALLEST_PAGE_BYTES};
         different |= pages[i].path && memcmp(&pages[i], &page, sizeof page) != 0;
         pages[i] = page;
     }

@@ -1,4 +1,4 @@
-#include "daemon/stacks/perf_map.h"
+#include "daemon/stacks/runtimes/perf_map.h"
 #include "lib/base/clock.h"
 
 #include <sys/stat.h>

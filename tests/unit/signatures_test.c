@@ -1,5 +1,4 @@
-/* The signature tree, walked here as bpf/recognise.h walks it, against stacks with a known truth.
- */
+/* The signature tree, walked as bpf/recognise.h walks it, against stacks with a known truth. */
 
 #include "daemon/kernel/node_map.h"
 #include "daemon/stacks/signature_node.h"
@@ -87,9 +86,13 @@ static Stack *make_stack(GRand *random, const unsigned *functions, size_t depth)
     stack->copy.registers[REGISTER_SP] = sp;
     stack->copy.registers[REGISTER_FP] = sp + 64;
 
+    stack->copy.registers[REGISTER_LINK] = return_address(functions[0]);
+
     Unwound *unwound = &stack->unwound;
     g_autoptr(GString) name = g_string_new(NULL);
     unwound->slots[unwound->slot_count++] = (StackSlot){SLOT_LIVE_FRAME_POINTER, true, 64};
+    unwound->slots[unwound->slot_count++] =
+        (StackSlot){SLOT_LIVE_LINK, false, return_address(functions[0])};
     size_t word = 0;
     for (size_t i = 0; i <= depth; i++) {
         stack->words[word] = i < depth ? return_address(functions[i]) : 0;
@@ -122,8 +125,9 @@ static Stack *random_stack(GRand *random)
 static uint64_t live_value(const Stack *stack, const struct signature_node *node, size_t index)
 {
     StackSlot slot = node_slot(node, index);
-    uint64_t word = stack->copy.registers[REGISTER_FP];
-    if (slot.offset != SLOT_LIVE_FRAME_POINTER) {
+    uint64_t word =
+        stack->copy.registers[slot.offset == SLOT_LIVE_LINK ? REGISTER_LINK : REGISTER_FP];
+    if (!slot_is_register(&slot)) {
         g_assert_cmpint(slot.offset + 8, <=, node->need.from + node->need.size);
         g_assert_cmpuint(node->need.size, <=, WINDOW_BYTES);
         word = stack->words[slot.offset / 8];
@@ -176,8 +180,8 @@ static uint32_t recognise(Fixture *fixture, const Stack *stack)
 
 static const TraceStack *stack_with_id(const Fixture *fixture, uint32_t id)
 {
-    const Meaning *meaning = meanings_find(signatures_meanings(fixture->signatures), id);
-    return meaning ? meaning->stack : NULL;
+    const StackIdEntry *entry = stack_ids_find(signatures_stack_ids(fixture->signatures), id);
+    return entry ? entry->stack : NULL;
 }
 
 static void publish(const Fixture *fixture, const Stack *stack)

@@ -220,6 +220,8 @@ static void plant(Stack *stack, const StackSlot *slot)
     uint64_t word = slot->value + (slot->relative ? stack->copy.registers[REGISTER_SP] : 0);
     if (slot->offset == SLOT_LIVE_FRAME_POINTER)
         stack->copy.registers[REGISTER_FP] = word;
+    else if (slot->offset == SLOT_LIVE_LINK)
+        stack->copy.registers[REGISTER_LINK] = word;
     else
         stack->words[RED_ZONE_WORDS + slot->offset / 8] = word;
 }

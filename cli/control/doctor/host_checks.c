@@ -1,6 +1,7 @@
 /* Whether this host can run dial9d. The kernel is judged by its features, not by its version. */
 #include "cli/client/client.h"
 #include "cli/control/doctor/check.h"
+#include "lib/arch/arch.h"
 #include "lib/base/fd.h"
 #include "lib/kernel_needs.h"
 
@@ -24,8 +25,8 @@ static Verdict check_architecture(G_GNUC_UNUSED const Facts *facts)
 {
     struct utsname host;
     uname(&host);
-    if (!g_str_equal(host.machine, "x86_64"))
-        return FAILED("record on an x86-64 host", "%s is not supported", host.machine);
+    if (!g_str_equal(host.machine, MACHINE_NAME))
+        return FAILED("record on an " MACHINE_NAME " host", "%s is not supported", host.machine);
     return PASSED("%s, Linux %s", host.machine, host.release);
 }
 
