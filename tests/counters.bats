@@ -93,9 +93,9 @@ fills_queue() {
     wait_until throttling_agrees
     finish_session
     check 'each(2; report.counters[] | select(.name | startswith("throttled")); .labels | equals({$cgroup}))' \
-        --arg cgroup "/${CGROUP##*/}"
+        --arg cgroup "$CGROUP_NAME"
     run -0 dial9ctl report test
-    assert_line --regexp "resources +/${CGROUP##*/} +[0-9.]+ m?s +[1-9]"
+    assert_line --regexp "resources +$CGROUP_NAME +[0-9.]+ m?s +[1-9]"
 }
 
 throttling_agrees() {

@@ -6,6 +6,8 @@ bats_load_library bats-support
 bats_load_library bats-assert
 # shellcheck source=harness.bash
 source "$BATS_TEST_DIRNAME/lib/harness.bash"
+# shellcheck source=cgroups.bash
+source "$REPOSITORY/tests/lib/cgroups.bash"
 
 open_test() {
     ((EUID == 0)) || skip "needs root"
@@ -134,24 +136,6 @@ threads_are() {
 freeze() {
     kill -STOP "$1"
     wait_until threads_are "$1" T
-}
-
-# limit_cpu PID [PERIOD_US]: 10 ms of every 100, in a new cgroup under whichever hierarchy has the
-# controller.
-limit_cpu() {
-    local version_1
-    version_1=$(findmnt -n -f -t cgroup -O cpu -o TARGET) || true
-    CGROUP=${version_1:-$(findmnt -n -f -t cgroup2 -o TARGET)}/${SCRATCH##*/}
-    mkdir "$CGROUP"
-    defer rmdir "$CGROUP"
-    if [[ -n $version_1 ]]; then
-        echo "${2:-100000}" >"$CGROUP/cpu.cfs_period_us"
-        echo 10000 >"$CGROUP/cpu.cfs_quota_us"
-    else
-        [[ -e $CGROUP/cpu.max ]] || echo +cpu >"$CGROUP/../cgroup.subtree_control"
-        echo 10000 "${2:-100000}" >"$CGROUP/cpu.max"
-    fi
-    echo "$1" >"$CGROUP/cgroup.procs"
 }
 
 # The daemon's own BPF links and perf events. Other daemons may be running.
