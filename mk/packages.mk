@@ -18,6 +18,8 @@ PACKAGES_bench := $(PACKAGES_demo) chromium nodejs jq libbpf-tools linux-perf mo
 PACKAGES_bench-stacks := $(PACKAGES_bench) $(PACKAGES_languages) nginx wrk
 PACKAGES_bench-sources := $(PACKAGES_demo) $(PACKAGES_languages) jq
 PACKAGES_bench-fleet := $(PACKAGES_demo) $(PACKAGES_clickhouse) jq mount
+PACKAGES_bench-incidents := $(PACKAGES_demo) $(PACKAGES_languages) curl gunicorn iproute2 jq mount \
+	netcat-openbsd nginx postgresql-15 python3-aiohttp python3-flask python3-psycopg2 sqlite3
 PACKAGES_fuzz := $(PACKAGES_build) libclang-rt-dev llvm
 PACKAGES_lint := $(PACKAGES_build) clang-format clang-tidy nodejs shellcheck
 PACKAGES_deb := $(PACKAGES_build) build-essential debhelper
@@ -27,7 +29,7 @@ PACKAGES_test-vm := $(PACKAGES_test) $(PACKAGES_deb) busybox-static kmod qemu-sy
 	systemd xz-utils
 PACKAGES_ci := $(sort $(PACKAGES_lint) $(PACKAGES_fuzz) $(PACKAGES_test-package) $(PACKAGES_test-vm))
 
-PACKAGE_TARGETS := $(addprefix packages-,build demo test bench bench-stacks bench-sources bench-fleet fuzz lint deb test-package test-vm ci)
+PACKAGE_TARGETS := $(addprefix packages-,build demo test bench bench-stacks bench-sources bench-fleet bench-incidents fuzz lint deb test-package test-vm ci)
 
 .PHONY: $(PACKAGE_TARGETS)
 $(PACKAGE_TARGETS): packages-%:
