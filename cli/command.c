@@ -127,7 +127,10 @@ static const GOptionEntry *find_entry(const Invocation *invocation, const char *
     return NULL;
 }
 
-/* GOption would take the word after such a flag, a PID or a program, for its optional value. */
+/*
+ * A flag's value may be optional. GOption would take the next word for it, even a PID or a program,
+ * so the implied value is written out.
+ */
 static void spell_out_implied_values(Invocation *invocation)
 {
     for (char **word = invocation->words + 1; *word && !g_str_equal(*word, "--"); word++) {

@@ -20,9 +20,9 @@ typedef struct Command {
     const char *summary; /* one line, for the list of commands */
     const char *details; /* further lines for --help, or NULL */
     const char *example;
-    bool prints_result;  /* and so takes --json */
-    bool runs_program;   /* so options end at the first argument */
-    bool has_own_daemon; /* so it offers no option that needs the service */
+    bool prints_result;  /* the command takes --json */
+    bool runs_program;   /* the command's options end at its first argument */
+    bool has_own_daemon; /* options that need the service are not offered */
     bool (*run)(Invocation *invocation, GError **error);
 } Command;
 
@@ -39,7 +39,7 @@ struct Invocation {
     bool json;
     json_t *request; /* holds the options of option_table that were given */
 
-    int exit_status; /* of a run that returns true */
+    int exit_status; /* what dial9ctl exits with if `run` returns true */
 };
 
 Invocation invocation_make(const Command *command, char **words, const char *socket_path);
@@ -51,7 +51,7 @@ void invocation_add_options(Invocation *invocation, const GOptionEntry *entries)
 /* Adds the session option with this flag, or for NULL all that the command can offer. */
 void invocation_add_session_options(Invocation *invocation, const char *flag);
 
-/* Adds all of another table, in place of session options. */
+/* Adds every option of `table`. A command has either these or session options. */
 void invocation_add_option_table(Invocation *invocation, const Option *table);
 
 /* After --help it returns false and sets no error: return that from `run` like any failure. */

@@ -16,8 +16,8 @@
 typedef struct Connection {
     const char *path;
     int fd;
-    uint64_t timeout_ns; /* for any progress, not for a whole exchange */
-    GString *received;   /* and not yet used */
+    uint64_t timeout_ns; /* limits a wait without progress, not a whole exchange */
+    GString *received;   /* bytes that have arrived and are not parsed yet */
 } Connection;
 
 static void connection_free(Connection *connection)

@@ -134,7 +134,7 @@ static void print_snapshots(const json_t *reply)
         output_message("no trigger has saved a snapshot; 'dial9ctl attach --trigger' sets one");
 }
 
-/* Rounded down, so that only all of them is 100%. */
+/* The percentage is rounded down, so that 100% means all. */
 static double percent(uint64_t part, uint64_t total)
 {
     return (double)(uint64_t)(10000.0 * (double)part / (double)total) / 100;

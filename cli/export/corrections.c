@@ -3,8 +3,8 @@
 struct Corrections {
     TraceWindow window;
     GArray *list;
-    GHashTable
-        *loose_ends; /* by identity: a Correction, unless an interval carries on from there */
+    /* By thread identity: the Correction that is due unless another interval follows. */
+    GHashTable *loose_ends;
 };
 
 static void release_correction(void *correction)

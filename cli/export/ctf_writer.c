@@ -207,7 +207,7 @@ bool ctf_writer_commit(CtfWriter *writer, const TraceOrigin *origin, int64_t wal
         if (find_stream(writer, index)->events->len)
             write_packet(writer, index);
 
-    /* Only the seconds may be negative. */
+    /* In a CTF clock's offset, only the seconds may be negative. */
     const int64_t second_ns = NS_PER_S;
     int64_t rest_ns = (wall_offset_ns % second_ns + second_ns) % second_ns;
     g_autofree char *host = string_literal(origin->host);

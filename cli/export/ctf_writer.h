@@ -15,13 +15,13 @@ typedef enum CtfEvent {
     CTF_EVENT_COUNT,
 } CtfEvent;
 
-/* One or the other, as the field's type in ctf_writer.c says. Text must be printable. */
+/* A number or a text, as the field's type in ctf_writer.c says. Text must be printable. */
 typedef union CtfValue {
     int64_t number;
     const char *text;
 } CtfValue;
 
-/* Stands for a CPU: a stream for what belongs to none. */
+/* In place of a CPU's number, selects the stream for events that belong to no CPU. */
 #define CTF_NO_CPU (-1)
 
 typedef struct CtfWriter CtfWriter;

@@ -36,19 +36,19 @@ typedef struct Worker {
     } phase;
     uint64_t reached_ns;
     uint64_t running_ns;
-    uint64_t queued_ns; /* since it parked */
+    uint64_t queued_ns; /* time on a run queue since the worker parked */
 } Worker;
 
 typedef struct Dial9 {
     ThreadFilter *filter;
     WaitClassifier *rules;
-    ObjectCache verdicts;      /* of stacks: 1, plus whether it runs through Tokio's scheduler */
+    ObjectCache verdicts;      /* for each stack: 2 if it runs through Tokio's scheduler, else 1 */
     GHashTable *tokio_threads; /* by identity */
     GHashTable *workers;       /* by identity */
     GPtrArray *worker_list;
     FILE *stream;
     Dial9Writer *writer;
-    bool has_polls; /* recorded ones */
+    bool has_polls; /* the trace has recorded polls, so none is inferred */
     uint64_t last_span_id;
 } Dial9;
 
@@ -146,7 +146,10 @@ static void unpark(Dial9 *dial9, Worker *worker, uint64_t time_ns)
     worker->queued_ns = 0;
 }
 
-/* Readers make nothing of the time from an unpark to another unpark, or to the end of the trace. */
+/*
+ * Ends what is known of a worker. Readers ignore the time from an unpark to another unpark, or to
+ * the end of the trace.
+ */
 static void lose_sight(Dial9 *dial9, Worker *worker)
 {
     if (worker->phase == ACTIVE)
@@ -156,7 +159,7 @@ static void lose_sight(Dial9 *dial9, Worker *worker)
     worker->phase = UNSEEN;
 }
 
-/* Where polls were not recorded, one still lasted at least as long as a wait within it. */
+/* Where polls were not recorded, a worker's stall shows that a poll lasted at least that long. */
 static void infer_poll(Dial9 *dial9, const Worker *worker, const Interval *wait)
 {
     const TraceFrame *frame = stack_async_function(wait->stack);

@@ -12,7 +12,9 @@
 /* Each probe hit may bring a new string. One that is forgotten is written again, with a new id. */
 #define MAX_REMEMBERED_STRINGS 16384
 
-/* Symbols go by address, and a trace has none. So each frame is given one, in its half of memory.
+/*
+ * The format finds symbols by address, and a trace has no addresses. So each frame is given one, in
+ * the kernel's or the user's half of memory.
  */
 #define FIRST_KERNEL_ADDRESS UINT64_C(0xffff800000000000)
 

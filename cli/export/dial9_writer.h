@@ -29,7 +29,7 @@ typedef struct Dial9Writer Dial9Writer;
 Dial9Writer *dial9_writer_new(FILE *stream);
 void dial9_writer_free(Dial9Writer *writer);
 
-/* These put something in its pool, and give the id that stands for it. Either takes NULL. */
+/* Each adds its argument, which may be NULL, to the file's pool, and returns its id there. */
 uint64_t dial9_writer_string(Dial9Writer *writer, const char *bytes);
 uint64_t dial9_writer_stack(Dial9Writer *writer, const TraceStack *stack);
 

@@ -17,10 +17,10 @@ typedef struct Export {
 
 struct Exporter {
     const char *name;
-    const char *endings[4]; /* of the paths that imply it, and then NULL */
-    bool is_profile;        /* it holds sums, so it takes --kind and can use digests */
+    const char *endings[4]; /* suffixes of the paths that imply the format, and then NULL */
+    bool is_profile;        /* the format holds sums, so it takes --kind and can use digests */
     bool is_text;
-    bool is_directory; /* which it makes and commits by itself */
+    bool is_directory; /* the exporter makes and commits a directory by itself */
     bool (*write)(Export *export, GError **error);
 };
 

@@ -15,7 +15,7 @@ static inline const IncidentList *overview_gaps(const Summary *summary)
     return &summary->incidents.lists[INCIDENT_GAP];
 }
 
-/* Where the start of the window was recorded. */
+/* The origin of the segment in which the window starts. */
 const TraceOrigin *overview_origin(const Selection *selection);
 
 /* Something to tell the reader of a timeline: a gap, a stretch of shedding, or a crash. */
@@ -27,5 +27,5 @@ typedef struct Notice {
     char *text; /* printable */
 } Notice;
 
-/* In order of their starts. Those of one kind do not overlap. */
+/* Returns Notices in the order of their starts. Those of one kind do not overlap. */
 GArray *overview_notices(const Summary *summary);

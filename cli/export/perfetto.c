@@ -34,7 +34,7 @@ static const char *const track_names[] = {
 typedef struct Perfetto {
     PerfettoPackets packets;
     ObjectCache names;
-    ObjectCache wakers; /* that have been described */
+    ObjectCache wakers; /* the waking threads that have been described already */
     GHashTable *annotation_tracks;
     unsigned described_tracks;
 } Perfetto;
@@ -66,8 +66,9 @@ static void describe_thread(Perfetto *perfetto, uint64_t time_ns, const TraceThr
 }
 
 /*
- * Freeing a leader ends its process for Perfetto, though other threads may run on. So a thread is
- * freed only when its id is needed: just before, as packets of equal times may change places.
+ * Perfetto ends a process when its leader is freed, though other threads may run on. So a thread is
+ * freed only when its id is reused, and a moment earlier, since packets of equal times may change
+ * places.
  */
 static void on_thread(void *perfetto, uint64_t time_ns, uint16_t cpu, const TraceThread *thread,
                       bool reuses_tid)

@@ -6,7 +6,7 @@
 #define SEQUENCE_ID 1
 #define INCREMENTAL_STATE_CLEARED 1
 
-/* Defined at the start. Each kind of object has iids of its own. */
+/* The iids that every trace defines at its start. Each kind of object has iids of its own. */
 enum {
     CUT_IID = 1,    /* a mapping, a frame, and a stack of that frame alone */
     KERNEL_IID = 2, /* a mapping */

@@ -13,7 +13,7 @@ typedef struct PerfettoPackets {
     FILE *stream;
     GByteArray *packed;
     uint64_t last_iid;
-    /* An object that these forget is defined again, under a new iid. */
+    /* An object that these caches evict is defined again, under a new iid. */
     ObjectCache stacks;
     ObjectCache frames;
     ObjectCache modules;

@@ -9,7 +9,10 @@ enum {
     UNIT_BYTES,
 };
 
-/* Stand for a type in the keys of the tracks that only tie others to a process or a thread. */
+/*
+ * These replace the event type in the key of a parent track, which only ties other tracks to a
+ * process or a thread.
+ */
 enum {
     PROCESS_TRACK = EVENT_TYPE_COUNT,
     THREAD_TRACK,

@@ -11,7 +11,7 @@ enum {
     COUNTER_VALUE,
 };
 
-/* Lower ones are left to the caller. */
+/* The caller may use lower UUIDs for tracks of its own. */
 #define FIRST_TRACK_UUID 256
 
 /* `tracks` is from track_table_new(NULL). */

@@ -33,7 +33,7 @@ struct PprofWriter {
     const char *amount_name;
     const char *unit;
 
-    /* These give ids. */
+    /* Each table maps what has been written to its id. */
     GHashTable *strings;
     GHashTable *functions; /* by the ids of name and file */
     GHashTable *locations; /* by a stack of the frames at one address */

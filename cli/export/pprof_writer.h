@@ -21,7 +21,7 @@ typedef struct PprofSample {
 PprofWriter *pprof_writer_new(FILE *stream, ProfileKind kind);
 void pprof_writer_free(PprofWriter *writer);
 
-/* The amounts are occurrences of this perf event. It borrows the name. */
+/* Declares that amounts count this perf event. The writer borrows the name. */
 void pprof_writer_count_event(PprofWriter *writer, const char *name);
 
 void pprof_writer_add(PprofWriter *writer, const PprofSample *sample);

@@ -2,7 +2,7 @@
 
 #include "cli/analysis/annotations.h"
 
-/* What the reader believes of a thread. */
+/* What a reader of the export believes of a thread, from the events written so far. */
 typedef struct Shown {
     const TraceThread *thread;
     uint64_t unknown_until_ns;
@@ -19,7 +19,7 @@ typedef struct Schedule {
     uint64_t now_ns;
     GHashTable *by_tid;
     GPtrArray *by_cpu;
-    Switch held; /* if it has a `prev`: it may yet be joined by its `next` */
+    Switch held; /* a switch with a `prev`, kept back until its `next` may be known */
 } Schedule;
 
 static void release_held(Schedule *schedule)
@@ -47,7 +47,7 @@ static void leave_cpu(Schedule *schedule, Shown *shown, ThreadState state, bool 
 
 static void take_cpu(Schedule *schedule, Shown *shown, uint16_t cpu, bool is_synthetic)
 {
-    /* Either means that a switch is missing from the trace. */
+    /* If the thread or the CPU is busy already, a switch is missing from the trace. */
     if (shown->state == THREAD_RUNNING)
         leave_cpu(schedule, shown, THREAD_UNKNOWN, true);
     Shown *rival = *occupant(schedule, cpu);
@@ -71,7 +71,9 @@ static void take_cpu(Schedule *schedule, Shown *shown, uint16_t cpu, bool is_syn
     shown->cpu = cpu;
 }
 
-/* Only a thread that is on a CPU can be given a state, so one that is not borrows it for no time.
+/*
+ * Readers learn a state only from a switch-out. So a thread that is off the CPU is switched in for
+ * no time first.
  */
 static void switch_out(Schedule *schedule, Shown *shown, ThreadState state, uint16_t cpu,
                        bool is_synthetic)

@@ -31,7 +31,7 @@ typedef struct ScheduleSink {
     void (*annotated)(void *context, const TraceEvent *annotation);
 } ScheduleSink;
 
-/* The corrections have consumed the same selection, which has given its warnings. */
+/* First replay the same selection into `corrections`. This second replay prints no warnings. */
 void schedule_replay(Selection *selection, Corrections *corrections, const ScheduleSink *sink);
 
 /* The kernel's prev_state. It has none for unknown, which takes the state of a parked kthread. */

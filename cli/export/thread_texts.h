@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/events/object_cache.h"
 
-/* Yields a reference. NULL is that of a Switch. */
+/* Returns a new reference. A NULL thread means what it does in a Switch. */
 static inline GRefString *thread_text(ObjectCache *texts, const TraceThread *thread)
 {
     if (!thread)

@@ -21,7 +21,7 @@ struct OutputDirectory {
     GError *failure;
 };
 
-/* By descriptor, so that a link put in the directory's place leads nowhere. */
+/* Takes a descriptor, so that a link put in the directory's place is not followed. */
 static GPtrArray *list_names(int fd)
 {
     g_autoptr(DIR) listing = fdopendir(openat(fd, ".", DIRECTORY_FLAGS));
@@ -158,7 +158,7 @@ static void remove_directory(const char *path, int fd, const GPtrArray *names)
     rmdir(path);
 }
 
-/* The old one is moved aside, and goes only once the new one is in its place. */
+/* Moves the old directory aside, and deletes it only once the new one is in its place. */
 static bool replace(const OutputDirectory *directory, int old_fd, const GPtrArray *old_names)
 {
     g_autofree char *aside = make_sibling(directory->path, 0700);

@@ -8,9 +8,9 @@
 
 typedef struct OutputDirectory OutputDirectory;
 
-/* How to know earlier output, which with an empty directory is all that may be replaced. */
+/* How to recognise earlier output. Only that, or an empty directory, may be replaced. */
 typedef struct OutputSignature {
-    const char *file; /* is there, and starts with `text` */
+    const char *file; /* the name of a file that starts with `text` */
     const char *text;
     const char *other_files; /* a regular expression for their names */
 } OutputSignature;

@@ -17,7 +17,10 @@ static bool is_standard_output(const char *path)
     return g_str_equal(path, "-");
 }
 
-/* A link is not followed by hand, so that the kernel's protected_symlinks check applies. */
+/*
+ * A symbolic link is written through, not resolved here, so that the kernel's protected_symlinks
+ * check applies.
+ */
 static bool is_replaceable(const char *path)
 {
     struct stat status;
@@ -86,7 +89,7 @@ bool output_file_check(const char *path, GError **error)
         g_autoptr(OutputFile) trial = output_file_open(path, error);
         return trial != NULL;
     }
-    /* Opening it would empty a linked file, or end the input of a FIFO's reader. */
+    /* A trial open would empty a linked file, or end the input of a FIFO's reader. */
     return access(path, W_OK) == 0 || fail_errno(error, "cannot write %s", path);
 }
 

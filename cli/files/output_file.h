@@ -23,7 +23,7 @@ bool output_file_commit(OutputFile *file, GError **error);
 /* Discards what has not been committed. */
 void output_file_free(OutputFile *file);
 
-/* Some filesystems have no owners. The file is good all the same, so callers go on. */
+/* Fails on filesystems that have no owners. The file is still good, so callers carry on. */
 bool give_to_sudo_user(int fd);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OutputFile, output_file_free)

@@ -25,7 +25,7 @@ void signal_cleanup_start(void)
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         if (signal(numbers[i], remove_and_die) == SIG_IGN)
             signal(numbers[i], SIG_IGN);
-    /* Passing the limit on file size is then a failed write like any other. */
+    /* With SIGXFSZ ignored, passing the limit on file size is a failed write like any other. */
     signal(SIGXFSZ, SIG_IGN);
 }
 

@@ -1,8 +1,8 @@
 /* Removes half-written output when a signal ends the command. */
 #pragma once
 
-/* For a command that has no other use for SIGINT, SIGTERM and SIGHUP. */
+/* Handles SIGINT, SIGTERM and SIGHUP, for a command that has no other use for them. */
 void signal_cleanup_start(void);
 
-/* Notes a temporary file or directory, if signals are watched. The latest is removed first. */
+/* Has a signal remove this file or directory, if cleanup was started. The latest goes first. */
 void signal_cleanup_add(const char *path);

@@ -8,7 +8,7 @@
 
 /* What is known of one build id. */
 typedef struct Build {
-    GPtrArray *paths; /* of files that have it: perhaps both a stripped binary and its debug file */
+    GPtrArray *paths; /* files with this build id: perhaps a stripped binary and its debug file */
     bool sought_locally;
     bool sought_remotely;
 } Build;
@@ -64,7 +64,7 @@ static Build *build_of(DebugFiles *files, const char *build_id)
     return build;
 }
 
-/* Takes a file that ought to be the module's, or says why not. */
+/* Adds a file to the module's build if their build ids agree, and warns otherwise. */
 static void consider(DebugFiles *files, const TraceModule *module, const char *path)
 {
     g_autoptr(GError) error = NULL;
@@ -126,7 +126,9 @@ static void seek_locally(DebugFiles *files, const TraceModule *module, const Bui
     if (!files->by_name)
         index_directories(files);
 
-    /* A name matches nothing, but the user expects such a file to be used and should hear why not.
+    /*
+     * Only a build id selects a file. But the user expects a file of the module's name to be used,
+     * and should hear why it is not.
      */
     g_autofree char *base = g_path_get_basename(module->path);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes) && !build->paths->len; i++) {
@@ -150,7 +152,7 @@ static Fullness fullness(const GArray *names)
     return g_array_index(names, CodeName, 0).file ? KNOWS_SOURCE : KNOWS_FUNCTION;
 }
 
-/* Asks the build's files from `first` on, and drops any that fails. */
+/* Asks the build's files, from `first` on, for better names. Drops a file that fails. */
 static void improve(DebugFiles *files, Build *build, guint first, uint64_t address, GArray **best)
 {
     for (guint i = first; i < build->paths->len && fullness(*best) < KNOWS_SOURCE;) {
@@ -170,7 +172,7 @@ static void improve(DebugFiles *files, Build *build, guint first, uint64_t addre
     }
 }
 
-/* It comes from the trace, and goes into a path and a URL. */
+/* A build id comes from the trace and goes into a path and a URL, so it must be plain hex. */
 static bool is_build_id(const char *text)
 {
     return text && strlen(text) > 2 && strlen(text) <= 128 &&

@@ -12,8 +12,8 @@ typedef struct DebugReader DebugReader;
 DebugReader *debug_reader_new(void);
 void debug_reader_free(DebugReader *reader);
 
-/* Lower-case hex. A file without a build id is an error. */
+/* Returns the build id in lower-case hex. A file without one is an error. */
 char *debug_reader_build_id(DebugReader *reader, const char *path, GError **error);
 
-/* What elf_file_names() gives. */
+/* Returns what elf_file_names() gives for the address. */
 GArray *debug_reader_names(DebugReader *reader, const char *path, uint64_t address, GError **error);

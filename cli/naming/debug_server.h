@@ -3,7 +3,7 @@
 
 typedef struct DebugServer DebugServer;
 
-/* NULL if the variable lists none. */
+/* Returns NULL if DEBUGINFOD_URLS lists no server. */
 DebugServer *debug_server_new(void);
 void debug_server_free(DebugServer *server);
 

@@ -35,7 +35,7 @@ static GPtrArray *look_up(Namer *namer, const TraceFrame *frame)
 {
     GPtrArray *frames = g_ptr_array_new_with_free_func(trace_release);
     g_autoptr(GArray) names = debug_files_names(namer->files, frame);
-    /* A name from the recording gives way only to one that has its source position. */
+    /* A name from the recording is replaced only by one that has a source position. */
     if (!names || (frame->function && !g_array_index(names, CodeName, 0).file)) {
         g_ptr_array_add(frames, trace_ref(frame));
         return frames;

@@ -1,5 +1,4 @@
-/* Gives the stacks of a trace the names, inlined frames and lines that debug files have for them.
- */
+/* Adds names, inlined frames and lines from debug files to the stacks of a trace. */
 #pragma once
 
 #include "cli/command.h"

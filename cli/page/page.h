@@ -22,7 +22,7 @@ typedef struct Column {
     const char *name;
     size_t offset;
     size_t size;
-    bool is_sorted; /* or nearly, so that differences are shorter than values */
+    bool is_sorted; /* or nearly sorted: differences are stored, since they are shorter */
 } Column;
 
 #define COLUMN(Row, member, name, is_sorted)                                                       \
@@ -39,7 +39,7 @@ void page_free(Page *page);
 json_t *page_text(const char *bytes);
 json_t *page_number(uint64_t number);
 
-/* These two make a member of the object that web/payload.js reads. This takes over the value. */
+/* Sets a member of the object that web/payload.js reads, and takes over the value. */
 void page_set(Page *page, const char *name, json_t *value);
 
 /* The script gets an array for each column, added to any object of that name. `columns` ends

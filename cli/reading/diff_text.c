@@ -52,7 +52,7 @@ static void print_side(const Diff *diff, Side side, const char *label)
                 count_text(llround(diff->comparison->switch_rates[side])).text);
 }
 
-/* Borrows those that are worth a line. */
+/* Returns the changes that are worth a line, borrowed from the comparison. */
 static GPtrArray *notable_changes(const Diff *diff, Aspect aspect)
 {
     const GPtrArray *changes = diff->comparison->changes[aspect];

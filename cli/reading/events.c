@@ -185,7 +185,7 @@ static bool choose_types(Listing *listing, char **types, GError **error)
     const char *names[EVENT_TYPE_COUNT + 1] = {0};
     for (int type = 0, count = 0; type < EVENT_TYPE_COUNT; type++) {
         const char *name = trace_event_type_name(type);
-        if (!g_strv_contains(names, name)) /* both kinds of sample go by one */
+        if (!g_strv_contains(names, name)) /* both kinds of sample have one name */
             names[count++] = name;
         listing->wanted[type] = !types || g_strv_contains((const char **)types, name);
     }

@@ -30,7 +30,7 @@ static bool parse_side(const char *option, const char *text, uint64_t *side_ns, 
             fail(error, ERROR_USAGE, "%s must be more than 0, and a year at most", option));
 }
 
-/* Fails with ERROR_NOT_FOUND if the daemon says that it is not. */
+/* Fails with ERROR_NOT_FOUND if the daemon says that the session is not live. */
 static bool check_live(const Plan *plan, GError **error)
 {
     g_autoptr(json_t) reply = client_request(plan->socket_path, "list", NULL, error);
@@ -75,7 +75,7 @@ static void wait_out(const Plan *plan)
         if (sigtimedwait(&signals, NULL, &pause) > 0)
             break;
     }
-    /* One that came during the last request has had its effect too. */
+    /* Discard a signal that came during the last request: the wait that it would end is over. */
     sigtimedwait(&signals, NULL, &(struct timespec){0});
     sigprocmask(SIG_SETMASK, &old_mask, NULL);
 }

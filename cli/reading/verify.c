@@ -12,7 +12,7 @@ static bool count_event(void *context, const TraceEvent *event G_GNUC_UNUSED)
     return true;
 }
 
-/* Asking for digests is what has them decoded. */
+/* A replay decodes digests only for a consumer that takes them. */
 static void accept_digest(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const TraceSegment *segment,
                           G_GNUC_UNUSED Digest *digest)
 {

@@ -11,6 +11,6 @@ typedef struct Preview {
     size_t size;
 } Preview;
 
-/* What cannot be found now is probed a moment after the command maps it. */
+/* A library that cannot be found now is probed a moment after the command maps it. */
 Preview preview_map(const char *program);
 void preview_unmap(const Preview *preview);

@@ -63,7 +63,10 @@ static uint64_t largest(const char *key)
     return option_find(daemon_option_table, key)->maximum;
 }
 
-/* Retention must take nothing. Drop-ins are looked for beside this file, so there are none. */
+/*
+ * The config keeps retention from deleting anything. Drop-ins are looked for beside it, so the
+ * host's do not apply.
+ */
 static bool write_config(const PrivateDaemon *daemon, GError **error)
 {
     g_autofree char *text = g_strdup_printf(

@@ -5,15 +5,15 @@
 
 typedef struct PrivateDaemon PrivateDaemon;
 
-/* Returns once it listens. Its errors and warnings go to stderr. */
+/* Returns once the daemon listens. Its errors and warnings go to stderr. */
 PrivateDaemon *private_daemon_start(GError **error);
 
-/* Stops it, and deletes its directory unless that is to be kept. */
+/* Stops the daemon, and deletes its directory unless that is to be kept. */
 void private_daemon_free(PrivateDaemon *daemon);
 
 const char *private_daemon_socket(const PrivateDaemon *daemon);
 
-/* Becomes readable when it has ended. */
+/* The descriptor becomes readable when the daemon has ended. */
 int private_daemon_pidfd(const PrivateDaemon *daemon);
 
 /* Keeps the directory if the session has segments in it, and returns where they are; else NULL. */

@@ -24,7 +24,7 @@
 #define EXIT_SIGNAL(number) (128 + (number))
 #define READER_POLL_NS (50 * NS_PER_MS)
 
-/* In the order in which wait_for_end() watches them. */
+/* Why a recording ended. The values index the descriptors that wait_for_end() watches. */
 typedef enum Ending {
     ENDING_DURATION = -1,
     ENDING_TARGET,
@@ -91,7 +91,7 @@ static void name_session(json_t *request, const char *program)
                             json_string(session_name_is_valid(name) ? name : "command"));
 }
 
-/* Comes after the fork of the command, which must not inherit any of this. */
+/* Call this after the fork of the command, which must not inherit these signal settings. */
 static bool catch_signals(Recording *recording, GError **error)
 {
     sigset_t signals;
@@ -104,7 +104,7 @@ static bool catch_signals(Recording *recording, GError **error)
         sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, the kernel discards exit statuses */
+    signal(SIGCHLD, SIG_DFL); /* the kernel discards exit statuses while SIGCHLD is ignored */
     signal(SIGXFSZ, SIG_IGN);
     recording->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     return recording->signal_fd >= 0 || fail_errno(error, "cannot catch signals");
@@ -285,7 +285,7 @@ static bool save_trace(const Recording *recording, Ending ending, GError **error
     return true;
 }
 
-/* Says at once what went wrong, since the command may run on for long. */
+/* Saves the trace. It reports a failure at once, since the command may run on for long. */
 static bool finish(Recording *recording, Ending ending)
 {
     g_autoptr(GError) error = NULL;
@@ -307,7 +307,7 @@ static int wait_for_command(const Recording *recording, Ending ending)
     while (wait_for_readable((int[]){recording->pidfd, recording->signal_fd}, 2, NO_DEADLINE) != 0)
         take_signal(recording);
     int status = held_command_wait(recording->command);
-    /* To stop when the time is up is what was asked for. */
+    /* The SIGTERM that ends a command after --duration is no failure. */
     return ending == ENDING_DURATION && status == EXIT_SIGNAL(SIGTERM) ? EXIT_SUCCESS : status;
 }
 

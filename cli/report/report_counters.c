@@ -16,7 +16,7 @@ static int greatest_first(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-/* Prints a heading if there are any, and yields those to show. */
+/* Prints the section's heading if it has any counters, and returns those to show. */
 static GPtrArray *begin_section(const Report *report, CounterKind kind, const char *title)
 {
     const GPtrArray *all = report->summary->resources.series;

@@ -31,7 +31,7 @@ static void print_finding(const Finding *finding, const ReaderClock *clock)
     output_line("%*s$ %s", DETAIL_INDENT, "", finding->command);
 }
 
-/* Warnings get the places first, and what the data lacks is never left out. */
+/* Within --top, warnings come before other findings. Findings on the data's quality always show. */
 void report_print_findings(const Report *report)
 {
     const GPtrArray *list = findings_list(report->findings);

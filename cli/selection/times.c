@@ -5,7 +5,10 @@
 
 #define DATE_LENGTH 10
 
-/* Seconds since 1970, from 2001 to 2096. As a time_ns, these are the first moments of a boot. */
+/*
+ * Numbers in this range are read as seconds since 1970: the years 2001 to 2096. As a time_ns they
+ * would lie in the first seconds of a boot.
+ */
 #define MAX_EPOCH_SECONDS INT64_C(4000000000)
 #define MIN_EPOCH_SECONDS INT64_C(1000000000)
 

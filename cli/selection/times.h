@@ -12,7 +12,7 @@
  */
 bool time_parse(const char *text, const ReaderClock *clock, int64_t *time_ns, GError **error);
 
-/* The same, with all the time that the text stands for. */
+/* Like time_parse(), but yields all the time that the text stands for. */
 bool time_span_parse(const char *text, const ReaderClock *clock, TimeSpan *span, GError **error);
 
 /* For --at: all that the text stands for, so a minute for `14:03`. It must touch the source. */
@@ -37,5 +37,5 @@ TimeText utc_text(const ReaderClock *clock, uint64_t time_ns);
 void json_set_time(json_t *object, const char *field, const char *wall_field,
                    const ReaderClock *clock, uint64_t time_ns);
 
-/* How long, and from when to when. */
+/* Says how much time only digests cover, and from when to when. */
 char *digested_time_text(const ReaderClock *clock, const DigestedTime *digested);

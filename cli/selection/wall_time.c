@@ -29,14 +29,14 @@ static const char *const forms[] = {
     "[IWEF]" MONTH "(?<day>\\d\\d) " CLOCK,
 };
 
-/* What a text says. Parts of the date that it leaves out are -1. */
+/* The parts of a typed time. Parts of the date that it leaves out are -1. */
 typedef struct Reading {
     int year, month, day;
     int hour, minute, second;
     int64_t fraction_ns;
     int64_t step_ns;
     GTimeZone *zone;
-    char *abbreviation; /* which the local zone must have at that time, or NULL */
+    char *abbreviation; /* the local zone must go by this name at that time; or NULL */
 } Reading;
 
 static void reading_clear(Reading *reading)
@@ -62,7 +62,7 @@ int64_t fraction_parse(const char *digits, int64_t *step_ns)
     return fraction_ns;
 }
 
-/* NULL if it took no part in the match. */
+/* Returns NULL if the named group took no part in the match. */
 static char *matched_text(const GMatchInfo *match, const char *name)
 {
     g_autofree char *text = g_match_info_fetch_named(match, name);
@@ -128,7 +128,7 @@ static bool read_text(const char *text, Reading *reading)
     return false;
 }
 
-/* Fills in the date with that of `end_s`, moved by `shift` years or days, whichever is open. */
+/* Takes the missing year or day from `end_s`, moved by `shift` years or days. */
 static GDateTime *as_if_in_utc(const Reading *reading, int64_t end_s, int shift)
 {
     bool has_day = reading->day >= 0;
@@ -144,7 +144,7 @@ static GDateTime *as_if_in_utc(const Reading *reading, int64_t end_s, int shift)
     return g_date_time_new_utc(year, month, day, reading->hour, reading->minute, reading->second);
 }
 
-/* The type decides in the hour that occurs twice. */
+/* `type` chooses between the two hours that share a name when daylight saving ends. */
 static bool place_in_zone(const Reading *reading, gint64 local_s, GTimeType type, TimeSpan *span)
 {
     int interval = g_time_zone_adjust_time(reading->zone, type, &local_s);

@@ -5,21 +5,21 @@
 
 #include <stdint.h>
 
-/* Both ends belong to it. */
+/* A stretch of time that includes both its ends. */
 typedef struct TimeSpan {
     int64_t first_ns;
     int64_t last_ns;
 } TimeSpan;
 
-/* 0 if they touch. */
+/* The time between two spans; 0 if they touch or overlap. */
 __int128 time_span_distance(TimeSpan a, TimeSpan b);
 
 /*
- * Yields all the time that the text stands for: `14:03` is a minute. Where it leaves the year, the
- * day or the side of a change of clocks open, that is chosen to fall within `near`: the latest that
- * does, or else the nearest.
+ * Yields all the time that the text stands for: `14:03` is a minute. If the text fits several
+ * years, days or sides of a change of clocks, this takes the latest within `near`, or else the
+ * nearest.
  */
 bool wall_time_parse(const char *text, TimeSpan near, TimeSpan *span, GError **error);
 
-/* The digits after a decimal point, and how long the last of them lasts. */
+/* Reads the digits after a decimal point as nanoseconds. `step_ns` gets the last digit's unit. */
 int64_t fraction_parse(const char *digits, int64_t *step_ns);

@@ -15,13 +15,19 @@ static void do_nothing(G_GNUC_UNUSED int number)
 {
 }
 
-/* Both changes vanish at an exec, so a program that a command runs sees neither. */
+/*
+ * The signal handler and the placeholder descriptors vanish at an exec, so a program that a command
+ * runs sees neither.
+ */
 void output_start(void)
 {
     if (signal(SIGPIPE, do_nothing) == SIG_IGN)
         signal(SIGPIPE, SIG_IGN);
 
-    /* Otherwise a socket or a trace could take the place of a closed stdout, and be printed to. */
+    /*
+     * Fill closed standard descriptors, or a socket or a trace could become stdout and be printed
+     * to.
+     */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             open("/dev/null", O_RDONLY | O_CLOEXEC);

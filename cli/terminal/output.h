@@ -25,7 +25,7 @@ typedef enum Style {
     STYLE_WARNING,
 } Style;
 
-/* What switches stdout to a style: "" unless it is a terminal that wants colour. */
+/* The escape sequence for a style: "" unless stdout is a terminal that wants colour. */
 const char *output_style(Style style);
 
 /* One line on stdout, made printable. */

@@ -13,7 +13,10 @@ void shell_append_word(GString *command, const char *word)
         g_autofree char *quoted = g_shell_quote(word);
         g_string_append_printf(command, " %s", quoted);
     } else {
-        /* With even quotes in octal, a shell that lacks $'...' still sees one harmless word. */
+        /*
+         * Quotes are written in octal too, so a shell that lacks $'...' still sees one harmless
+         * word.
+         */
         g_string_append(command, " $'");
         for (; *word; word++) {
             if (strchr(plain_characters, *word))

@@ -13,8 +13,7 @@ typedef struct Contents {
     StackTree *stacks;
 } Contents;
 
-/* The page counts time from the start of the window, so that JavaScript's numbers hold it exactly.
- */
+/* Page time starts with the window, so that JavaScript's numbers hold it exactly. */
 static inline uint64_t contents_time(const Contents *contents, uint64_t time_ns)
 {
     TraceWindow window = contents->window;

@@ -4,7 +4,7 @@
 
 #define DECADE(ns) UINT64_C(ns), 2 * UINT64_C(ns), 5 * UINT64_C(ns)
 
-/* The least length of each class. They are round, because the page names them. */
+/* The least length of each class. The lengths are round, because the page names them. */
 static const uint64_t lengths_ns[] = {
     0,
     DECADE(1000),

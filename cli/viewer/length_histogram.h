@@ -3,17 +3,17 @@
 
 #include "cli/viewer/display_state.h"
 
-/* From what length on intervals are kept one by one, and whether samples are. */
+/* The shortest intervals that a page keeps one by one, and whether it keeps each sample. */
 typedef struct Exactness {
-    uint64_t stall_ns; /* of lost time */
+    uint64_t stall_ns; /* for intervals of lost time */
     uint64_t other_ns;
     bool samples;
-    unsigned max_cells; /* in each table of the sums that stand for the rest */
+    unsigned max_cells; /* the size of each table of sums, which stand for the rest */
 } Exactness;
 
 #define LENGTH_BUCKETS 32
 
-/* It starts zeroed. */
+/* A zeroed histogram is empty. */
 typedef struct LengthHistogram {
     uint64_t stalls[LENGTH_BUCKETS];
     uint64_t others[LENGTH_BUCKETS];
@@ -22,7 +22,7 @@ typedef struct LengthHistogram {
 
 void length_histogram_add(LengthHistogram *histogram, DisplayState display, uint64_t length_ns);
 
-/* Keeps at most so many intervals, and half as many samples. */
+/* Chooses so that a page has at most `max_intervals`, and half as many samples. */
 Exactness length_histogram_exactness(const LengthHistogram *histogram, uint64_t max_intervals);
 
 static inline bool exactness_keeps(const Exactness *exactness, DisplayState display,

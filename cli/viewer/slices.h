@@ -11,7 +11,7 @@ typedef struct Cell {
     uint32_t slice;
     uint32_t display;
     uint32_t detail;       /* a stack or a CPU */
-    uint32_t rough_detail; /* what it gives that up for, and in the end `other_detail` */
+    uint32_t rough_detail; /* replaces `detail` when room is short */
     uint64_t amount;
 } Cell;
 

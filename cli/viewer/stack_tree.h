@@ -21,7 +21,7 @@ typedef struct StackTree StackTree;
 StackTree *stack_tree_new(void);
 void stack_tree_free(StackTree *tree);
 
-/* The node of its leaf. NULL gives NODE_NONE. */
+/* Returns the node of the stack's leaf. NULL gives NODE_NONE. */
 uint32_t stack_tree_add(StackTree *tree, const TraceStack *stack, StackRank rank);
 
 /* The number of the name of its program_function(), or 0. */

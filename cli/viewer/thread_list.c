@@ -4,7 +4,7 @@
 #include "lib/stalls/user_code.h"
 
 struct ThreadList {
-    GPtrArray *entries; /* by number less one */
+    GPtrArray *entries; /* thread N is at index N - 1 */
     GHashTable *by_identity;
     ObjectCache by_object;
 };

@@ -5,7 +5,7 @@
 #include "cli/viewer/display_state.h"
 #include "lib/events/object_cache.h"
 
-/* Of threads with a lane. As many again may be named as wakers and the like. */
+/* The most threads that can have a lane. As many again may be named as wakers and the like. */
 #define MAX_PAGE_THREADS 50000
 
 typedef struct ListedThread {
@@ -19,10 +19,10 @@ typedef struct ThreadList ThreadList;
 ThreadList *thread_list_new(void);
 void thread_list_free(ThreadList *list);
 
-/* For a thread with a lane. */
+/* Lists a thread that has a lane. */
 ListedThread *thread_list_entry(ThreadList *list, const TraceThread *thread);
 
-/* For one that is merely named. It is 0 for NULL, and for a new thread when the list is full. */
+/* Numbers a thread that is only named. Returns 0 for NULL, and for a new thread in a full list. */
 uint32_t thread_list_number(ThreadList *list, const TraceThread *thread);
 
 void thread_list_put(const ThreadList *list, Page *page);

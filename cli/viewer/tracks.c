@@ -18,14 +18,14 @@ typedef struct Track {
     uint64_t last_value;
 } Track;
 
-/* Of a total, it is the growth from one reading to the next. */
+/* One annotation on a track. For a counter that is a total, the growth between two readings. */
 typedef struct Point {
     TraceEvent event; /* holds its topic and stack, and has no thread */
     uint64_t start_ns;
     uint64_t length_ns;
     uint64_t value;
     uint32_t track;
-    uint32_t count; /* of those that it stands for */
+    uint32_t count; /* how many points this one stands for */
     uint32_t name;
     uint32_t fields;
     uint32_t stack;
@@ -37,7 +37,7 @@ struct Tracks {
     GHashTable *by_key;
     GPtrArray *list;
     GArray *points;
-    uint64_t slice_ns; /* 0 while all are kept */
+    uint64_t slice_ns; /* 0 while every point is kept */
     uint64_t unlisted_events;
 };
 

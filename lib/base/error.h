@@ -21,5 +21,5 @@ GQuark dial9_error_quark(void);
 /* Sets the error and returns false, for `return fail(...)`. */
 bool fail(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* The same, with ": " and the text of errno appended, and a code that follows from errno. */
+/* Like fail(), with ": " and the text of errno appended, and a code that follows from errno. */
 bool fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -47,7 +47,7 @@ static const Unit *find_unit(const Quantity *quantity, const char *name)
     return NULL;
 }
 
-/* In integers, from the last digit to the first, so that 0.3s is exactly 300 ms. */
+/* Works in integers, from the last digit to the first, so that 0.3s is exactly 300 ms. */
 static uint64_t scale_fraction(const char *digits, size_t count, uint64_t scale)
 {
     uint64_t value = 0;

@@ -27,7 +27,7 @@ typedef struct DaemonSettings {
 
 extern const Option daemon_option_table[];
 
-/* Of `dial9ctl ship`. A string that is not set is NULL. */
+/* The settings of `dial9ctl ship`. A string that is not set is NULL. */
 typedef struct ShipSettings {
     char *data_directory;
     char *state_directory;

@@ -15,7 +15,7 @@ typedef struct SectionKind {
 typedef struct ConfigSection {
     const SectionKind *kind;
     char *name;
-    char *place; /* FILE:LINE of the first */
+    char *place; /* FILE:LINE of the first mention */
     json_t *fields;
 } ConfigSection;
 

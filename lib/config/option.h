@@ -19,11 +19,11 @@ typedef struct Option {
     const char *help;
     const OptionType *type;
     size_t offset;
-    uint64_t minimum; /* of a number. An option that is not set holds less. */
+    uint64_t minimum; /* the least valid number; an option that is not set holds less */
     uint64_t maximum;
-    bool (*check_text)(const char *text, GError **error); /* of a string, or of each in a list */
+    bool (*check_text)(const char *text, GError **error); /* checks a string, or each in a list */
     const char *implied; /* the value of a flag that has no =VALUE; NULL if it needs one */
-    bool needs_service;  /* so `dial9ctl record` does not offer it */
+    bool needs_service;  /* `dial9ctl record` does not offer the option */
 } Option;
 
 extern const OptionType option_switch;   /* bool */

@@ -5,7 +5,7 @@
 
 #include <bpf/btf.h>
 
-/* What several checks look at. Each pointer is NULL if that could not be had. */
+/* What several checks look at. A pointer is NULL if its fact could not be found out. */
 typedef struct Facts {
     const char *socket_path;
     struct btf *btf;
@@ -26,7 +26,7 @@ typedef enum Outcome {
 typedef struct Verdict {
     Outcome outcome;
     char *detail;
-    char *fix; /* of a warning or a failure */
+    char *fix; /* what to do about a warning or a failure */
 } Verdict;
 
 Verdict verdict(Outcome outcome, const char *fix, const char *format, ...) G_GNUC_PRINTF(3, 4);
@@ -39,9 +39,9 @@ Verdict verdict(Outcome outcome, const char *fix, const char *format, ...) G_GNU
 typedef struct Check {
     const char *name;
     Verdict (*run)(const Facts *facts);
-    bool needs_daemon; /* so it is run only if the daemon has answered */
+    bool needs_daemon; /* the check runs only if the daemon has answered */
 } Check;
 
-/* Each ends with {0}. */
+/* Each list of checks ends with {0}. */
 extern const Check host_checks[];
 extern const Check service_checks[];

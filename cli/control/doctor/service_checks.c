@@ -28,7 +28,7 @@ static Verdict check_config(const Facts *facts)
     return PASSED("valid; standing rules: %zu", json_array_size(facts->config->sessions));
 }
 
-/* The user database may say so although this process's groups, fixed at login, do not. */
+/* Asks the user database, since this process's own groups were fixed at login. */
 static bool has_joined(const struct group *group)
 {
     const struct passwd *user = getpwuid(geteuid());
@@ -92,7 +92,7 @@ static Verdict check_reload(const Facts *facts)
                     : PASSED("none has failed");
 }
 
-/* The directory may not have been made yet. */
+/* The directory need not exist yet: its nearest existing parent is measured then. */
 static bool read_free_bytes(const char *directory, uint64_t *bytes)
 {
     g_autofree char *path = g_canonicalize_filename(directory, NULL);

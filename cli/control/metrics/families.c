@@ -6,11 +6,11 @@
 #define PERCENT 100
 
 typedef struct Metric {
-    const char *name; /* one that ends in _total is a counter */
+    const char *name; /* a name that ends in _total is a counter's */
     const char *help;
-    const char *path;  /* of fields, joined by dots; a * stands for each field of an object */
+    const char *path;  /* the status's fields, joined by dots; * stands for every field */
     const char *label; /* gets the field that * stands for, or the string at the path's end */
-    uint64_t divisor;  /* gives the base unit; 0 if the figure is in it */
+    uint64_t divisor;  /* converts the figure to the base unit; 0 if it needs no conversion */
     bool is_histogram;
 } Metric;
 

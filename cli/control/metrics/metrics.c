@@ -7,7 +7,7 @@
 
 #define REAL_DIGITS 15
 
-/* Printable text has no newline, which is the third character that the format escapes. */
+/* The format also escapes newlines in a label, but printable text has none. */
 static void write_label(FILE *stream, const char *name, const char *value)
 {
     g_autofree char *printable = text_printable(value);
