@@ -5,6 +5,7 @@ load lib/helpers
 
 setup() {
     open_test
+    retry_if_hooks_are_skipped
 }
 
 require_two_cpus() {

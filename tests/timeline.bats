@@ -1,8 +1,26 @@
 #!/usr/bin/env bats
 # States, durations, wakers and stacks against the workload's own log. A busy machine can preempt a
 # thread just before it would have slept, so a few of a scenario's 20 waits may not happen.
+# `make test-vm` runs those that are not host-only with EVERY_HOOK_RUNS set. Then nothing may be missing.
 
 load lib/helpers
+
+setup() {
+    open_test
+    start_daemon
+    retry_if_hooks_are_skipped
+}
+
+nothing_is_missing() {
+    check_output '.daemon.losses | .unreported, .ring_full | equals(0)' dial9ctl status --json &&
+        check '(report.gaps | equals([])), each(1; report.threads[]; .unknown_ns | equals(0))'
+}
+
+teardown() {
+    local status=0
+    [[ -z ${EVERY_HOOK_RUNS:-} || -z ${BATS_TEST_COMPLETED:-} ]] || nothing_is_missing || status=$?
+    close_test && return "$status"
+}
 
 @test "each sleep lies within the logged one, and lasts until its timer" {
     record_scenario diary alternate
@@ -13,11 +31,13 @@ load lib/helpers
         first(logged("sleep")).tid as $tid
         | reported($tid)
         | (.name | equals("alternator")),
-          (.sleeping_ns | at_least(sum(logged("sleep").asked_ns) * 0.7),
-                          between(sum(logged("sleep") | waits_in | asleep_ns);
-                                  sum(logged("sleep") | .time_ns - .start_ns)))'
+          (sum(logged("sleep").asked_ns) as $asked | sum(logged("sleep") | waits_in | asleep_ns) as $seen
+           | .sleeping_ns
+           | if every_hook_runs then at_least($asked * 0.8), equals($seen)
+             else at_least($asked * 0.7), between($seen; sum(logged("sleep") | .time_ns - .start_ns)) end)'
 }
 
+# bats test_tags=host-only
 @test "nanosleep shows the kernel, libc and its callers in one stack" {
     record_scenario diary alternate
     check '
@@ -26,6 +46,7 @@ load lib/helpers
             "sleep_for;nap;alternate;run_thread"]))'
 }
 
+# bats test_tags=host-only
 @test "samples fall in the logged spins, at the rate asked for" {
     record_scenario diary alternate --freq 499
     check '
@@ -39,6 +60,7 @@ load lib/helpers
           (count(logged("spin") | sleeps_in) | equals(0))'
 }
 
+# bats test_tags=share:6_1
 @test "each thread's states add up to its time in the window" {
     record_scenario diary handoff
     check '
@@ -60,22 +82,25 @@ load lib/helpers
                .waker_stack | runs_through(["\\w*pipe_write_\\[k\\]", "send_letter;sender"]))'
 }
 
+# bats test_tags=host-only
 @test "the waker's stack is not taken after a wait shorter than the limit" {
     record_scenario diary handoff --waker-stacks-after 1m
     check 'each(15; logged("receive") | waits_in | .wakeup; .waker_stack | equals(null))'
 }
 
+# bats test_tags=host-only
 @test "of a waker that is not recorded, only the id and the kernel stack are kept" {
     record_scenario diary handoff-from-child --no-children
     check '
         first(logged("send")).tid as $sender
         | (count($events[] | select(.tid == $sender)) | equals(0)),
-          each(15; recorded("wakeup") | select(.waker_tid == $sender and .waker_stack);
+          each(15; logged("receive") | waits_in | .wakeup | select(.waker_tid == $sender and .waker_stack);
                .waker_stack - ["[cut]"]
                | expect("kernel frames of a write"; all(is_kernel) and any(test("pipe_write"))))'
 }
 
 # With threaded or deferred timers the context would be softirq; Debian's kernels have neither.
+# bats test_tags=share:6_12
 @test "a timer that fires under a spinner is an interrupt, not the spinner" {
     record_scenario diary timer-under-spinner
     check '
@@ -83,6 +108,7 @@ load lib/helpers
              [.waker_context, .waker_tid] | equals(["irq", null]))'
 }
 
+# bats test_tags=share:6_12
 @test "run-queue time agrees with schedstat" {
     record_scenario diary compete
     # The thread may wait for the CPU again between its last spin and its exit.
@@ -90,13 +116,15 @@ load lib/helpers
         each(2; logged("schedstat"); . as $kernel
              | (last(recorded("switch_out"; $kernel.tid)).time_ns
                 - (logged("spin") | select(.tid == $kernel.tid).time_ns)) as $unsure
+             | (if every_hook_runs then 0.01 else 0.02 end) as $margin
              | (.runnable_ns | at_least(1e8)),
                (reported(.tid) | .unknown_ns as $unknown
                 | ($unknown | between(0; $kernel.runnable_ns / 4)),
-                  (.runnable_ns | between($kernel.runnable_ns * 0.98 - $unknown;
-                                          $kernel.runnable_ns * 1.02 + $unsure))))'
+                  (.runnable_ns | between($kernel.runnable_ns * (1 - $margin) - $unknown;
+                                          $kernel.runnable_ns * (1 + $margin) + $unsure))))'
 }
 
+# bats test_tags=host-only
 @test "a preemption is runnable, and has its stack" {
     record_scenario diary compete
     check '
@@ -106,6 +134,7 @@ load lib/helpers
              .stack | runs_through(["spin_for;work;compete"]))'
 }
 
+# bats test_tags=share:6_1
 @test "the two sides of a switch name each other" {
     start_workload pingpong --wait --rounds 200
     attach
@@ -118,6 +147,7 @@ load lib/helpers
                | equals([$out.tid, $out.cpu]))'
 }
 
+# bats test_tags=share:6_12
 @test "an uninterruptible wait is blocked, not sleeping" {
     record_scenario diary block
     check '
@@ -127,6 +157,7 @@ load lib/helpers
           (reported($block.tid).blocked_ns | at_least(25e6))'
 }
 
+# bats test_tags=host-only
 @test "threads asleep before the attach are listed with their stacks" {
     start_workload sleepers
     wait_until has_logged child

@@ -3,6 +3,12 @@
 
 load lib/helpers
 
+setup() {
+    open_test
+    start_daemon
+    retry_if_hooks_are_skipped
+}
+
 restart_with() {
     stop_daemon
     configure "$@"

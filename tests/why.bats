@@ -5,6 +5,12 @@
 load lib/helpers
 load lib/postgres
 
+setup() {
+    open_test
+    start_daemon
+    retry_if_hooks_are_skipped
+}
+
 teardown() {
     stop_postgres
     close_test

@@ -21,24 +21,37 @@ setup() {
 }
 
 # Some kernels run no tracing hook while certain tasks are on the CPU. The trace then rightly has
-# unknown time though nothing was lost, and a test that looks for a particular wait cannot be judged.
-# A session that was open when its daemon stopped ends in an empty gap, which explains no unknown time.
-kernel_skipped_hooks() {
-    local trace
-    for trace in data/sessions/* ./*.d9; do
-        timeout 10 dial9ctl report "$trace" --json 2>/dev/null |
-            satisfies 'all(.gaps[]; .duration_ns == 0 and .lost_events == 0)
-                       and any(.threads[]; .unknown_ns > 0)' 2>/dev/null &&
-            return 0 # teardown runs in a trap, where a bare return has the failed test's status
-    done
-    return 1
+# unknown time, and a test that looks for a particular wait cannot be judged. Such a test calls this
+# before it starts its workload. If it fails, and hook-witness has seen the kernel skip a hook of a
+# thread that it recorded, it runs again, at most twice.
+retry_if_hooks_are_skipped() {
+    [[ -z ${EVERY_HOOK_RUNS:-} ]] || return 0
+    start witness hook-witness "$BASHPID"
+    WITNESS=$STARTED_PID
+    wait_until has_logged ready witness
 }
 
+recorded_tids() {
+    local trace
+    for trace in data/sessions/* ./*.d9; do
+        timeout 10 dial9ctl report "$trace" --json 2>/dev/null || true
+    done | jq '.threads[].tid'
+}
+
+kernel_skipped_hooks() {
+    # shellcheck disable=SC2016
+    stop "$WITNESS" && recorded_tids |
+        jq -es --slurpfile seen witness.out 'any(IN($seen[].tid))' >/dev/null
+}
+
+# tests/tally counts the lines that this prints.
 retry_if_unjudged() {
-    [[ -n ${BATS_TEST_NAME:-} && -z ${BATS_TEST_COMPLETED:-} ]] && kernel_skipped_hooks || return 0
-    echo "# The kernel left out switches, and this failed: $BATS_TEST_NAME" >&3
-    # shellcheck disable=SC2034  # read by bats
-    BATS_TEST_RETRIES=2
+    if [[ -n ${WITNESS:-} && -z ${BATS_TEST_COMPLETED:-} ]] && ((BATS_TEST_TRY_NUMBER <= 2)) &&
+        kernel_skipped_hooks; then
+        echo "# retry: the kernel skipped a hook in: $BATS_TEST_DESCRIPTION" >&3
+        # shellcheck disable=SC2034  # read by bats
+        BATS_TEST_RETRIES=2
+    fi
 }
 
 # Whatever a test did, its daemon must still stop cleanly.
