@@ -2,7 +2,7 @@
 
 TESTS ?= $(UNIT_TESTS) $(wildcard tests/*.bats)
 CONDA_TESTS ?= $(shell grep -l '_tags=.*conda-forge' tests/*.bats)
-VM_TESTS ?= tests/vm
+VM_TESTS ?= tests/vm tests/timeline.bats
 VM_KERNELS ?= 6.1 6.12
 
 # Debian's metapackage for the newest kernel of each series.
@@ -32,7 +32,7 @@ test-package: packages-test-package
 	@$(TEST_ENVIRONMENT) BATS_TEST_TIMEOUT=900 tests/run $(wildcard tests/package/*.bats)
 
 test-vm: packages-test-vm
-	@$(MAKE) -s $(PARALLEL) $(DEB) workloads vm-kernels
+	@$(MAKE) -s $(PARALLEL) $(DEB) all workloads vm-kernels
 	@$(TEST_ENVIRONMENT) KERNELS='$(VM_KERNELS)' tests/vm/run $(VM_TESTS)
 
 vm-kernels: $(VM_KERNELS:%=$(BUILD)/vm/%/vmlinuz)
