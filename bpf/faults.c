@@ -6,7 +6,7 @@
 
 #include "bpf/copy.h"
 
-/* Smaller steps are kept by lot, and then stand for this many pages. */
+/* Smaller steps are sampled, and then stand for this many pages. */
 #define PAGES_PER_SAMPLE 32
 
 #define RESIDENT_KINDS 4
@@ -113,8 +113,7 @@ static __always_inline void sample_growth(struct task_struct *task, const struct
     hook_end(&hook);
 }
 
-/* It notes the changes that others make too, such as reclaim's, or the next fault would get them.
- */
+/* Changes by others, such as reclaim, are noted too, or the next fault would be charged them. */
 SEC("?tp_btf/rss_stat")
 int BPF_PROG(fault_on_count, struct mm_struct *counted, int member)
 {

@@ -28,8 +28,7 @@ int mark(struct bpf_iter__task *ctx)
         return 0;
     target->mode = mark_request.mode;
 
-    /* Checked last: a thread that is not a zombie yet has its final switch, now reported, to come.
-     */
+    /* Checked after marking: a thread that is no zombie yet will report its last switch. */
     if (task->exit_state)
         return 0;
     struct thread_identity identity = {0};
@@ -45,7 +44,7 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 
 /* Reports each thread's state and stack. It writes a byte for each, so that reads set its pace. */
 SEC("iter.s/task")
-int survey(struct bpf_iter__task *ctx)
+int scan_task(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
     if (!task)

@@ -46,7 +46,7 @@ static __always_inline void follow_birth(struct task_struct *task, const struct 
         target->mode = creator->mode;
         struct change_record record = {.header = header_of(&hook, RECORD_BIRTH, creator->tid, 0)};
         identify(&record.thread, task, target);
-        send_change(&hook, &record, sizeof record, 1, !is_thread && children_are_urgent);
+        send_change(&hook, &record, sizeof record, 1, !is_thread && (watch & WATCH_CHILDREN));
     } else {
         count_lost_change(&hook, 1);
     }
@@ -84,7 +84,7 @@ static __always_inline struct target *make_provisional(struct task_struct *task)
     if (target) {
         target->tid = task->pid;
         target->mode = (struct target_mode){PROVISIONAL_WAKER_STACKS_AFTER_NS,
-                                            TARGET_EVERYTHING | TARGET_SOURCES};
+                                            TARGET_DEFAULTS | TARGET_SOURCES};
     }
     return target;
 }

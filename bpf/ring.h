@@ -28,8 +28,7 @@ enum share {
 /* A prime, so that the timed hook is not always the same one of a cycle. */
 #define HOOKS_PER_TIMING 31
 
-/* An allowance for entering a program and looking up its tasks, which come before its clock read.
- */
+/* An allowance for entering a program and finding its tasks, before it reads the clock. */
 #define UNTIMED_HOOK_NS 50
 
 /* One run of a hook. */
@@ -39,7 +38,7 @@ struct hook {
     __u64 time_ns;
     __u32 cpu;
     bool is_unguarded;
-    bool has_spare; /* an unguarded one: the CPU's spare scratch space is its own */
+    bool has_spare; /* it is unguarded, and has claimed the CPU's spare scratch space */
 };
 
 static __always_inline bool hook_prepare(struct hook *hook, bool is_unguarded)

@@ -18,8 +18,7 @@ static __always_inline bool needs_copy(const struct hook *hook, enum stack_side 
     return !id || settings.cross_check;
 }
 
-/* The verifier allows no sums on a pointer, but forgets that it was one once it has been in a map.
- */
+/* The verifier allows no sums on a pointer, but takes one that comes from a map for a number. */
 static __always_inline __u64 as_number(const struct hook *hook, const void *pointer)
 {
     volatile __u64 *place = &hook->cpu_state->pointer;
@@ -63,10 +62,11 @@ static __always_inline __u32 tid_of(const struct task_struct *task, const struct
     return target ? target->tid : tid;
 }
 
-static __always_inline void describe(struct bystander *bystander, const struct task_struct *task)
+static __always_inline void describe(struct unrecorded_task *unrecorded,
+                                     const struct task_struct *task)
 {
-    bystander->pid = task->tgid;
-    copy_name(bystander->name, task);
+    unrecorded->pid = task->tgid;
+    copy_name(unrecorded->name, task);
 }
 
 static __always_inline void take_switch_stacks(const struct hook *hook, void *ctx,
@@ -119,8 +119,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     __u8 state =
         preempt || prev->__state == TASK_RUNNING ? STATE_RUNNABLE : off_cpu_state(prev_state);
     bool exits = leaving && state == STATE_EXITED;
-    /* An exec by another thread takes over the leader's id, and the exec reports the leader's end.
-     */
+    /* An exec by another thread takes over the leader's id, and reports the leader's end. */
     if (exits && leaving->tid != (__u32)prev->pid) {
         exits = false;
         leaving = NULL;
@@ -147,9 +146,9 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     if (arriving)
         arriving->asleep_since_ns = 0;
 
-    __u64 size = offsetof(struct switch_record, bystander);
+    __u64 size = offsetof(struct switch_record, unrecorded);
     if ((!leaving && prev->pid) || (!arriving && next->pid)) {
-        describe(&record.bystander, leaving ? next : prev);
+        describe(&record.unrecorded, leaving ? next : prev);
         size = sizeof record;
     }
     __u64 events = record.prev_is_target + record.next_is_target;
@@ -182,7 +181,7 @@ static __always_inline void note_waker(const struct hook *hook, void *ctx, struc
     struct target *target = target_of(task);
     waker->tid = tid_of(task, target);
     if (!target)
-        describe(&waker->bystander, task);
+        describe(&waker->unrecorded, task);
     if (!in_task || !long_wait)
         return;
     waker->stacks.kernel = kernel_stack(hook, ctx, task, REASON_WAKER);
@@ -200,8 +199,8 @@ static __always_inline void send_wakeup(const struct hook *hook, const struct ta
     record.header.cpu = task->thread_info.cpu;
     woken->waker_context = CONTEXT_UNKNOWN;
     woken->waker = (struct waker){0};
-    __u64 short_size = offsetof(struct wakeup_record, waker.bystander);
-    send_event(hook, &record, record.waker.bystander.pid ? sizeof record : short_size, 1);
+    __u64 short_size = offsetof(struct wakeup_record, waker.unrecorded);
+    send_event(hook, &record, record.waker.unrecorded.pid ? sizeof record : short_size, 1);
 }
 
 /* Runs in the waker, but before the thread is runnable. */

@@ -45,22 +45,24 @@ enum target_flag {
     TARGET_TIMELINE = 1 << 3,         /* switches and wakeups */
     TARGET_EVERY_WAIT_STACK = 1 << 4, /* or else, of short waits, one in SHORT_WAIT_WEIGHT */
     TARGET_PREEMPTION_STACKS = 1 << 5,
-    TARGET_EVERYTHING = (1 << 6) - 1, /* that is on by default */
+    TARGET_DEFAULTS = (1 << 6) - 1,
+
+    /* Each optional source has one of the bits of TARGET_SOURCES. */
+    TARGET_SOURCES = 0xffff << 8,
     TARGET_PERF_SAMPLES = 1 << 8,
     TARGET_FAULTS = 1 << 9,
     TARGET_INTERRUPTS = 1 << 10,
     TARGET_HEAP = 1 << 11,
     TARGET_PROBES = 1 << 12,
-    TARGET_SOURCES =
-        TARGET_PERF_SAMPLES | TARGET_FAULTS | TARGET_INTERRUPTS | TARGET_HEAP | TARGET_PROBES,
 };
 
 #define SHORT_WAIT_WEIGHT 16
 
-/* What standing rules need to hear of processes that may not be targets. */
+/* What the daemon needs to hear of at once, of processes that may not be targets. */
 enum watch_flag {
     WATCH_PROCESSES = 1 << 0, /* execs, renames and moves between cgroups */
     WATCH_FORKS = 1 << 1,
+    WATCH_CHILDREN = 1 << 2, /* of targets: a child lacks its uprobes until the daemon knows it */
 };
 
 struct target_mode {
@@ -91,6 +93,7 @@ struct thread_identity {
 
 /* Ring records */
 
+/* Their order means nothing. A RecordLayout in the daemon gives each one's size. */
 enum record_kind {
     RECORD_SWITCH,
     RECORD_WAKEUP,
@@ -109,6 +112,12 @@ enum record_kind {
     RECORD_USDT,
     RECORD_USER_COPY,
     RECORD_KERNEL_COPY,
+
+    /* The daemon makes these itself, and queues them among the others. */
+    RECORD_MAPPING,
+    RECORD_LOSS,
+    RECORD_READING,
+
     RECORD_KIND_COUNT,
 };
 
@@ -152,8 +161,8 @@ struct stack_pair {
     __u32 user;
 };
 
-/* A task that may not be a target. */
-struct bystander {
+/* A task that is no target, so that the daemon does not know it by its id. */
+struct unrecorded_task {
     __u32 pid;
     char name[NAME_BYTES];
 };
@@ -167,16 +176,15 @@ struct switch_record {
     __u32 next_tid;
     __u8 prev_is_target;
     __u8 next_is_target;
-    __u8 weight;       /* of a stack that was kept by lot, or 0 */
-    __u8 fatal_signal; /* of an exit; FATAL_OOM if the OOM killer sent it */
-    struct bystander
-        bystander; /* the one that is no target; cut off if both are, or if it is idle */
+    __u8 weight;                       /* how many short waits a sampled stack stands for, or 0 */
+    __u8 fatal_signal;                 /* of an exit; FATAL_OOM if the OOM killer sent it */
+    struct unrecorded_task unrecorded; /* left off if both tasks are targets, or one is idle */
 };
 
 struct waker {
     struct stack_pair stacks;
     __u32 tid;
-    struct bystander bystander; /* cut off if there is no tid, or it is a target's */
+    struct unrecorded_task unrecorded; /* left off if there is no tid, or it is a target's */
 };
 
 /* detail: the waker's context; cpu: where the thread was queued. */
@@ -242,13 +250,13 @@ struct change_record {
 };
 
 /*
- * A uprobe's cookie: the planting of one file in one process, the site in that file, the session's
- * counter of hits, and a tag of 13 bits that a source chooses for its programs.
+ * A uprobe's cookie: the attachment of one file's probes to one process, the site in that file, the
+ * session's counter of hits, and a tag of 13 bits that a source chooses for its programs.
  */
 #define PROBE_ACCOUNTS 512
-#define PROBE_COOKIE(planting, site, account, tag)                                                 \
-    ((__u64)(planting) << 32 | (__u64)(site) << 22 | (account) << 13 | (tag))
-#define COOKIE_PLANTING(cookie) ((cookie) >> 32)
+#define PROBE_COOKIE(attachment, site, account, tag)                                               \
+    ((__u64)(attachment) << 32 | (__u64)(site) << 22 | (account) << 13 | (tag))
+#define COOKIE_ATTACHMENT(cookie) ((cookie) >> 32)
 #define COOKIE_SITE(cookie) ((cookie) >> 22 & 1023)
 #define COOKIE_ACCOUNT(cookie) ((cookie) >> 13 & (PROBE_ACCOUNTS - 1))
 #define COOKIE_TAG(cookie) ((cookie)&8191)

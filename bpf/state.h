@@ -1,5 +1,4 @@
-/* The maps and variables that all programs share. They are weak, so the linker keeps one of each.
- */
+/* The maps and variables that all programs share. Being weak, each is linked only once. */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -13,20 +12,17 @@ __u32 interrupt_bits __weak SEC(".data");
 /* Set by the daemon before it sleeps, and cleared by the program that wakes it. */
 __u32 daemon_asleep __weak SEC(".data");
 
-/* Of enum watch_flag. */
+/* A set of enum watch_flag. */
 __u32 watch __weak SEC(".data");
-
-/* Set while there are uprobes, which a new process lacks until the daemon has heard of it. */
-__u32 children_are_urgent __weak SEC(".data");
 
 __u32 next_ticket __weak SEC(".data");
 __u64 next_space __weak SEC(".data") = FIRST_SPACE;
 
-/* Having this makes a thread a target. */
+/* A thread is a target if it has this in its task storage. */
 struct target {
     __u32 tid; /* as the daemon knows it: an exec swaps ids some time before it is reported */
     __u8 waker_context;
-    bool waited_long; /* last time, so its next wait keeps its stack */
+    bool waited_long; /* in its last wait, so its next one keeps its stack */
     __u64 space;
     struct target_mode mode;
     __u64 asleep_since_ns;

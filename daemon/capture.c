@@ -1,16 +1,9 @@
 #include "daemon/capture.h"
 
-#include "daemon/kernel/sampler.h"
-#include "daemon/sources/counters/readings.h"
-#include "daemon/sources/faults.h"
-#include "daemon/sources/heap.h"
-#include "daemon/sources/interrupts.h"
-#include "daemon/sources/perf_samples.h"
-#include "daemon/sources/probe_events.h"
-#include "daemon/sources/scheduler.h"
+#include "daemon/sources/source.h"
+#include "daemon/sources/uprobes/uprobes.h"
 #include "daemon/stream/wakeup_source.h"
 #include "daemon/targets/lifecycle.h"
-#include "daemon/targets/long_wait_stacks.h"
 #include "daemon/targets/rules.h"
 #include "lib/base/clock.h"
 
@@ -23,27 +16,50 @@
 /* Other processes' mappings wake the daemon at most this often. */
 #define MAPPING_PACE_NS (20 * NS_PER_MS)
 
-#define SURVEY_PATIENCE_NS (5 * NS_PER_S)
+#define SCAN_PATIENCE_NS (5 * NS_PER_S)
+
+/* Each is defined by a file in daemon/sources/. Their order means nothing. */
+#define EACH_SOURCE(ROW)                                                                           \
+    ROW(scheduler_source)                                                                          \
+    ROW(cpu_sample_source)                                                                         \
+    ROW(counter_source)                                                                            \
+    ROW(perf_sample_source)                                                                        \
+    ROW(fault_source)                                                                              \
+    ROW(heap_source)                                                                               \
+    ROW(probe_source)                                                                              \
+    ROW(interrupt_source)
+
+#define DECLARE_SOURCE(name) extern const Source name;
+#define LIST_SOURCE(name) &(name),
+EACH_SOURCE(DECLARE_SOURCE)
+static const Source *const sources[] = {EACH_SOURCE(LIST_SOURCE)};
+#define SOURCE_COUNT G_N_ELEMENTS(sources)
+
+/* Where the records of one kind go. */
+typedef struct Route {
+    const RecordType *type; /* NULL for the kinds that belong to no source */
+    void *state;
+} Route;
 
 /* A caller of capture_catch_up(). */
 typedef struct Waiter {
     CaptureCallback callback;
     void *context;
-    uint64_t surveys;    /* how many must be complete before its time is set */
-    uint64_t give_up_ns; /* on those */
-    uint64_t time_ns;
+    uint64_t scans;      /* how many task scans must be complete before `time_ns` is set */
+    uint64_t give_up_ns; /* when to stop waiting for the scans */
+    uint64_t time_ns;    /* how far the stream must get */
 } Waiter;
 
 struct Capture {
-    Targets targets;
-    Translator translator;
-    ProbeEvents probes;
-    Intake *intake;
-    PerfSamples *perf_samples;
-    Heap *heap;
-    Sampler *sampler;
-    Readings *readings;
-    Alarm *alarm;
+    Kernel *kernel;
+    Modules *modules;
+    Targets *targets;
+    RingReader *reader;
+    Uprobes *uprobes;
+    SourceContext source_context;
+    void *source_states[SOURCE_COUNT];
+    Route routes[RECORD_KIND_COUNT];
+    WakeupSource *wakeup;
     GQueue waiters;
     CaptureTotals *totals;
     Counters before; /* the totals when this capture began */
@@ -54,154 +70,184 @@ struct Capture {
     uint64_t hotplug_steps;
     uint64_t mappings_ignored_until_ns;
     bool is_relisting;
-    uint64_t unplaced_before; /* the translator's count when that began */
-    bool needs_survey;
+    uint64_t strays_before; /* Targets.stray_records when the relisting began */
+    bool needs_scan;
 };
+
+/* Sources */
+
+static bool is_asked(const Source *source, const SessionOptions *options)
+{
+    return !source->is_asked || source->is_asked(options);
+}
+
+static unsigned wanted_flags(const Subscription *subscription)
+{
+    unsigned flags = 0;
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (is_asked(sources[i], subscription->options) &&
+            (!sources[i]->wants || sources[i]->wants(subscription)))
+            flags |= sources[i]->target_flag;
+    return flags;
+}
+
+static void start_sources(Capture *capture)
+{
+    for (size_t i = 0; i < SOURCE_COUNT; i++) {
+        const Source *source = sources[i];
+        SourceContext *context = &capture->source_context;
+        capture->source_states[i] = source->start ? source->start(context) : context;
+        for (size_t k = 0; k < MAX_SOURCE_RECORD_TYPES && source->records[k].translate; k++) {
+            const RecordType *type = &source->records[k];
+            ring_reader_accept(capture->reader, type->kind, &type->layout);
+            capture->routes[type->kind] = (Route){type, capture->source_states[i]};
+        }
+    }
+}
+
+/* Makes every source do what the subscriptions want now. */
+static bool update_sources(Capture *capture, bool cpus_changed, GError **error)
+{
+    Kernel *kernel = capture->kernel;
+    unsigned flags = 0;
+    for (guint i = 0; i < capture->targets->subscriptions->len; i++) {
+        Subscription *subscription = capture->targets->subscriptions->pdata[i];
+        subscription->source_flags = wanted_flags(subscription);
+        flags |= subscription->source_flags;
+    }
+    for (size_t i = 0; i < SOURCE_COUNT; i++) {
+        const Source *source = sources[i];
+        if (source->programs.prefix &&
+            !kernel->ops->set_loaded(kernel, &source->programs, flags & source->target_flag))
+            return fail_errno(error, "cannot load the BPF programs of %s", source->option);
+        if (source->update && !source->update(capture->source_states[i], cpus_changed, error))
+            return false;
+    }
+    return true;
+}
+
+/* Returns when the first of them wants its next tick. */
+static uint64_t tick_sources(Capture *capture)
+{
+    uint64_t next_ns = UINT64_MAX;
+    for (size_t i = 0; i < SOURCE_COUNT; i++) {
+        uint64_t due_ns =
+            sources[i]->tick ? sources[i]->tick(capture->source_states[i]) : UINT64_MAX;
+        next_ns = MIN(next_ns, due_ns);
+    }
+    return next_ns;
+}
+
+bool capture_check_unprivileged(const SessionOptions *options, GError **error)
+{
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (sources[i]->root_only && is_asked(sources[i], options))
+            return fail(error, ERROR_DENIED, "only root may use %s%s", sources[i]->option,
+                        sources[i]->root_only);
+    return true;
+}
 
 /* The stream */
 
-static void deliver_loss(Capture *capture, const Staged *staged)
+static void deliver_loss(Capture *capture, const LossRecord *loss)
 {
-    uint64_t time_ns = capture->targets.time_ns;
+    const Targets *targets = capture->targets;
     TraceEvent event = {
         .type = EVENT_LOST,
-        .time_ns = time_ns,
-        .cpu = staged->header.cpu,
-        .value = staged->loss.count,
-        .duration_ns = MAX(staged->loss.end_ns, time_ns) - time_ns,
+        .time_ns = targets->time_ns,
+        .cpu = loss->header.cpu,
+        .value = loss->count,
+        .duration_ns = MAX(loss->end_ns, targets->time_ns) - targets->time_ns,
     };
-    for (guint i = 0; i < capture->targets.subscriptions->len; i++) {
-        const Subscription *subscription = capture->targets.subscriptions->pdata[i];
+    for (guint i = 0; i < targets->subscriptions->len; i++) {
+        const Subscription *subscription = targets->subscriptions->pdata[i];
         if (!subscription->paused)
             subscription->deliver(subscription->context, &event);
     }
-    capture->totals->records.lost_ring_full += staged->loss.count;
-    capture->translator.unbroken_since_ns =
-        MAX(capture->translator.unbroken_since_ns, staged->loss.end_ns);
-    capture->needs_survey = true;
+    SourceContext *context = &capture->source_context;
+    context->unbroken_since_ns = MAX(context->unbroken_since_ns, loss->end_ns);
+    capture->needs_scan = true;
 }
 
-/* Returns false if the record has to wait for the worker. */
-static bool follow_record(Capture *capture, const Staged *staged)
+/* Follows a record that belongs to no source. Returns false if it has to wait for the worker. */
+static bool follow_own_record(Capture *capture, QueuedRecord *queued)
 {
-    Targets *targets = &capture->targets;
-    switch (staged->header.kind) {
-    case RECORD_SWITCH:
-        translate_switch(&capture->translator, &staged->switched);
-        break;
-    case RECORD_WAKEUP:
-        translate_wakeup(&capture->translator, &staged->wakeup);
-        break;
-    case RECORD_SAMPLE:
-        translate_sample(&capture->translator, &staged->stack);
-        break;
-    case RECORD_FOUND:
-        translate_found(&capture->translator, &staged->stack);
-        break;
-    case RECORD_CALL:
-        translate_call(&capture->probes, &staged->call);
-        break;
-    case RECORD_USDT:
-        translate_usdt(&capture->probes, staged->large.record);
-        break;
-    case RECORD_PERF_SAMPLE:
-        perf_samples_translate(capture->perf_samples, &staged->weighted);
-        break;
-    case RECORD_FAULT:
-        translate_fault(&capture->translator, &staged->weighted);
-        break;
-    case RECORD_HEAP:
-        heap_translate(capture->heap, &staged->weighted);
-        break;
-    case RECORD_INTERRUPT:
-        translate_interrupt(&capture->translator, &staged->interrupt);
-        break;
+    Targets *targets = capture->targets;
+    void *record = ring_reader_contents(capture->reader, queued);
+    pid_t pid = (pid_t)queued->header.tid;
+    switch (queued->header.kind) {
     case RECORD_NOTICE:
-        follow_notice(targets, (pid_t)staged->header.tid);
+        lifecycle_on_notice(targets, pid);
         break;
     case RECORD_PRIVILEGE:
-        follow_privilege(targets, (pid_t)staged->header.tid);
+        lifecycle_on_privilege(targets, pid);
         break;
     case RECORD_BIRTH:
-        follow_birth(targets, staged->large.record);
+        lifecycle_on_birth(targets, record);
         break;
     case RECORD_EXEC:
-        follow_exec(targets, staged->large.record);
+        lifecycle_on_exec(targets, record);
         break;
     case RECORD_RENAME:
-        follow_rename(targets, staged->large.record);
+        lifecycle_on_rename(targets, record);
         break;
     case RECORD_USER_COPY:
-        return resolver_add_user_copy(targets->resolver, staged->large.record,
-                                      !intake_is_full(capture->intake));
+        return resolver_add_user_copy(targets->resolver, record,
+                                      !ring_reader_is_full(capture->reader));
     case RECORD_KERNEL_COPY:
-        resolver_add_kernel_copy(targets->resolver, staged->large.record);
-        break;
-    case RECORD_READING:
-        readings_deliver(targets, staged);
+        resolver_add_kernel_copy(targets->resolver, record);
         break;
     case RECORD_MAPPING:
-        follow_mapping(targets, staged);
-        uprobes_note_mapping(capture->probes.uprobes, (pid_t)staged->header.tid);
+        lifecycle_on_mapping(targets, record);
+        uprobes_note_mapping(capture->uprobes, pid);
+        break;
+    case RECORD_LOSS:
+        deliver_loss(capture, record);
         break;
     default:
-        deliver_loss(capture, staged);
+        g_assert_not_reached(); /* the reader lets in no other kind */
     }
     return true;
+}
+
+static void translate(Capture *capture, const Route *route, QueuedRecord *queued)
+{
+    struct record_header *record = record_contents(queued, &route->type->layout);
+    if (G_UNLIKELY(record->time_ns < capture->targets->time_ns)) {
+        capture->totals->records.late += route->type->counts_if_late;
+        record->time_ns = capture->targets->time_ns;
+    }
+    route->type->translate(route->state, record);
 }
 
 /* Returns whether it got as far as the horizon. */
 static bool follow_stream(Capture *capture, uint64_t horizon_ns)
 {
-    Targets *targets = &capture->targets;
-    for (Staged *staged; (staged = intake_peek(capture->intake, horizon_ns));) {
-        if (staged->header.time_ns >= targets->time_ns)
-            targets_advance(targets, staged->header.time_ns);
-        else if (staged->header.kind <= RECORD_SAMPLE)
-            capture->totals->records.late++;
-        if (!follow_record(capture, staged))
+    for (QueuedRecord *queued; (queued = ring_reader_peek(capture->reader, horizon_ns));) {
+        const Route *route = &capture->routes[queued->header.kind];
+        targets_advance(capture->targets, queued->header.time_ns);
+        if (route->type)
+            translate(capture, route, queued);
+        else if (!follow_own_record(capture, queued))
             return false;
-        intake_pop(capture->intake, staged);
+        ring_reader_pop(capture->reader, queued);
     }
-    targets_advance(targets, horizon_ns);
+    targets_advance(capture->targets, horizon_ns);
     return true;
 }
 
 /* Housekeeping */
-
-static bool start_sources(Capture *capture, bool afresh, GError **error)
-{
-    uint64_t freq = 0;
-    unsigned sources = 0;
-    for (guint i = 0; i < capture->targets.subscriptions->len; i++) {
-        const Subscription *subscription = capture->targets.subscriptions->pdata[i];
-        freq = MAX(freq, subscription_clock_freq(subscription));
-        sources |= subscription_sources(subscription);
-    }
-    if (!programs_choose_sources(capture->targets.programs, sources, error) ||
-        !perf_samples_update(capture->perf_samples, afresh, error))
-        return false;
-    if (freq == capture->translator.sampled_freq && !afresh)
-        return true;
-    Sampler *sampler =
-        sampler_start(capture->targets.programs, &(SamplerOptions){"cpu-clock", freq}, error);
-    if (!sampler)
-        return false;
-    sampler_free(capture->sampler);
-    capture->sampler = sampler;
-    capture->translator.sampled_freq = freq;
-    return true;
-}
 
 static void relist(void *context)
 {
     Capture *capture = context;
     capture->is_relisting = false;
     /* Threads whose births were lost have been sending events that nobody could place. */
-    uint64_t unplaced = capture->translator.unplaced_events - capture->unplaced_before;
-    if (unplaced)
-        deliver_loss(capture, &(Staged){.loss.count = unplaced});
-    Targets *targets = &capture->targets;
+    Targets *targets = capture->targets;
+    uint64_t strays = targets->stray_records - capture->strays_before;
+    capture->totals->records.lost_ring_full += strays;
+    if (strays)
+        deliver_loss(capture, &(LossRecord){.count = strays});
     targets_relist(targets);
     for (guint i = 0; i < targets->subscriptions->len; i++)
         capture_find_processes(capture, targets->subscriptions->pdata[i]);
@@ -212,43 +258,42 @@ static void relist_soon(Capture *capture)
     if (capture->is_relisting)
         return;
     capture->is_relisting = true;
-    capture->unplaced_before = capture->translator.unplaced_events;
+    capture->strays_before = capture->targets->stray_records;
     capture_catch_up(capture, relist, capture);
 }
 
 static void follow_hotplug(Capture *capture)
 {
-    uint64_t steps = programs_hotplug_steps(capture->targets.programs);
+    uint64_t steps = *capture->kernel->hotplug_steps;
     if (steps == capture->hotplug_steps)
         return;
-    alarm_set_mapping_fd(capture->alarm, -1);
-    if (start_sources(capture, true, NULL) && intake_reopen_mappings(capture->intake, NULL))
+    wakeup_source_set_mapping_fd(capture->wakeup, -1);
+    if (update_sources(capture, true, NULL) &&
+        capture->kernel->ops->follow_cpus(capture->kernel, NULL))
         capture->hotplug_steps = steps;
     relist_soon(capture);
 }
 
 static void tick(Capture *capture)
 {
-    Targets *targets = &capture->targets;
+    Targets *targets = capture->targets;
     follow_hotplug(capture);
-    start_sources(capture, false, NULL); /* stops what has had its --max-samples */
-    for (guint i = 0; capture->needs_survey && i < capture->targets.subscriptions->len; i++)
-        targets_update(targets, capture->targets.subscriptions->pdata[i]);
-    capture->needs_survey = false;
-    survey_step(targets->survey); /* even a daemon that never catches up gets on with it */
+    update_sources(capture, false, NULL); /* stops what has had its --max-samples */
+    for (guint i = 0; capture->needs_scan && i < capture->targets->subscriptions->len; i++)
+        targets_update(targets, capture->targets->subscriptions->pdata[i]);
+    capture->needs_scan = false;
+    task_scan_step(targets->scan); /* even a daemon that never catches up gets on with it */
 
     if (++capture->tick_count % TICKS_PER_TIDY == 0) {
         signatures_tidy(resolver_signatures(targets->resolver), targets->time_ns);
         modules_tidy(targets->modules);
-        uprobes_tidy(capture->probes.uprobes);
-        targets_find_pods(targets);
-        targets_drop_vanished(targets);
-        targets_find_moved_code(targets);
-        if (capture->translator.stray_tid && !capture->is_relisting)
-            targets_release_stray(targets, capture->translator.stray_tid);
-        capture->translator.stray_tid = 0;
+        uprobes_tidy(capture->uprobes);
+        targets_tidy(targets);
+        if (targets->stray_tid && !capture->is_relisting)
+            targets_release_stray(targets, targets->stray_tid);
+        targets->stray_tid = 0;
     }
-    uprobes_count_hits(capture->probes.uprobes);
+    uprobes_count_hits(capture->uprobes);
     capture->ticked(capture->context);
 }
 
@@ -257,11 +302,11 @@ static void release_waiters(Capture *capture)
     for (GList *link = capture->waiters.head, *next; link; link = next) {
         Waiter *waiter = link->data;
         next = link->next;
-        bool is_settled = survey_completed(capture->targets.survey) >= waiter->surveys &&
-                          !uprobes_are_busy(capture->probes.uprobes);
+        bool is_settled = task_scan_completed(capture->targets->scan) >= waiter->scans &&
+                          !uprobes_are_busy(capture->uprobes);
         if (!waiter->time_ns && (is_settled || monotonic_ns() > waiter->give_up_ns))
             waiter->time_ns = monotonic_ns();
-        if (waiter->time_ns && waiter->time_ns <= capture->targets.time_ns) {
+        if (waiter->time_ns && waiter->time_ns <= capture->targets->time_ns) {
             g_queue_delete_link(&capture->waiters, link);
             waiter->callback(waiter->context);
             g_free(waiter);
@@ -271,7 +316,7 @@ static void release_waiters(Capture *capture)
 
 static bool sheds_wait_stacks(const Capture *capture)
 {
-    const GPtrArray *subscriptions = capture->targets.subscriptions;
+    const GPtrArray *subscriptions = capture->targets->subscriptions;
     for (guint i = 0; i < subscriptions->len; i++)
         if (((const Subscription *)subscriptions->pdata[i])->shedding == SHED_SHORT_WAIT_STACKS)
             return true;
@@ -281,45 +326,45 @@ static bool sheds_wait_stacks(const Capture *capture)
 static void plan_next_run(Capture *capture, const Drained *drained, bool is_waiting_for_worker)
 {
     uint64_t now_ns = monotonic_ns();
-    const Survey *survey = capture->targets.survey;
-    bool is_surveying = survey_completed(survey) < survey_requested(survey);
-    alarm_set(capture->alarm, capture->next_tick_ns);
-    if (!drained->complete || resolver_is_reading(capture->targets.resolver) ||
-        (is_surveying && !is_waiting_for_worker))
-        alarm_set(capture->alarm, now_ns);
+    const TaskScan *scan = capture->targets->scan;
+    bool is_scanning = task_scan_completed(scan) < task_scan_requested(scan);
+    wakeup_source_set_time(capture->wakeup, capture->next_tick_ns);
+    if (!drained->complete || resolver_is_reading(capture->targets->resolver) ||
+        (is_scanning && !is_waiting_for_worker))
+        wakeup_source_set_time(capture->wakeup, now_ns);
     if (sheds_wait_stacks(capture))
-        alarm_set(capture->alarm, now_ns + SWEEP_PERIOD_NS);
-    const Uprobes *uprobes = capture->probes.uprobes;
+        wakeup_source_set_time(capture->wakeup, now_ns + LONG_WAIT_CHECK_PERIOD_NS);
+    const Uprobes *uprobes = capture->uprobes;
     if (drained->has_urgent || drained->has_own_mappings || uprobes_are_busy(uprobes) ||
         (drained->has_children && uprobes_are_wanted(uprobes)) ||
         (capture->waiters.length && !is_waiting_for_worker)) {
-        programs_set_asleep(capture->targets.programs, false);
-        alarm_set(capture->alarm, now_ns + BUSY_PACE_NS);
+        capture->kernel->ops->set_asleep(capture->kernel, false);
+        wakeup_source_set_time(capture->wakeup, now_ns + BUSY_PACE_NS);
     }
 
     if (drained->has_other_mappings && !drained->has_own_mappings)
         capture->mappings_ignored_until_ns = now_ns + MAPPING_PACE_NS;
     bool ignores_mappings = now_ns < capture->mappings_ignored_until_ns;
     if (ignores_mappings)
-        alarm_set(capture->alarm, capture->mappings_ignored_until_ns);
-    alarm_set_mapping_fd(capture->alarm,
-                         ignores_mappings ? -1 : intake_mapping_fd(capture->intake));
+        wakeup_source_set_time(capture->wakeup, capture->mappings_ignored_until_ns);
+    wakeup_source_set_mapping_fd(capture->wakeup,
+                                 ignores_mappings ? -1 : capture->kernel->mapping_fd);
 }
 
 static void run(void *context)
 {
     Capture *capture = context;
     /* Said before the drain, so that a record which just misses it wakes the daemon again. */
-    programs_set_asleep(capture->targets.programs, true);
-    Drained drained = intake_drain(capture->intake);
+    capture->kernel->ops->set_asleep(capture->kernel, true);
+    Drained drained = ring_reader_drain(capture->reader);
     if (drained.lost_track)
         relist_soon(capture);
     bool reached_horizon = follow_stream(capture, drained.horizon_ns);
     if (reached_horizon && drained.complete) {
-        sweep(capture->translator.to_sweep, &capture->targets);
-        survey_step(capture->targets.survey);
+        long_wait_stacks_check(capture->targets->long_waits, capture->targets->time_ns);
+        task_scan_step(capture->targets->scan);
     }
-    uprobes_review(capture->probes.uprobes);
+    uprobes_review(capture->uprobes);
     release_waiters(capture);
 
     uint64_t now_ns = monotonic_ns();
@@ -327,127 +372,129 @@ static void run(void *context)
         capture->next_tick_ns = now_ns + TICK_NS;
         tick(capture);
     }
-    uint64_t next_reading_ns = readings_take(capture->readings);
+    uint64_t next_source_ns = tick_sources(capture);
     plan_next_run(capture, &drained, !reached_horizon);
-    alarm_set(capture->alarm, next_reading_ns);
+    wakeup_source_set_time(capture->wakeup, next_source_ns);
 }
 
 static void run_soon(void *context)
 {
-    alarm_set(((Capture *)context)->alarm, 0);
+    wakeup_source_set_time(((Capture *)context)->wakeup, 0);
 }
 
 /* The interface */
 
-static bool is_target(void *roster, pid_t pid)
+static bool is_target(void *threads, pid_t pid)
 {
-    return roster_process(roster, pid);
+    return thread_table_find_process(threads, pid);
 }
 
-static const char *name_kernel_address(void *programs, uint64_t address)
+static const char *name_kernel_address(void *context, uint64_t address)
 {
-    return programs_name_address(programs, address);
+    Kernel *kernel = context;
+    return kernel->ops->name_address(kernel, address);
+}
+
+Capture *capture_start_on(Kernel *kernel, const char *container_logs, CaptureTotals *totals,
+                          CaptureCallback ticked, void *context, GError **error)
+{
+    g_autoptr(Capture) capture = g_new(Capture, 1);
+    *capture = (Capture){.kernel = kernel,
+                         .totals = totals,
+                         .before = totals->records,
+                         .ticked = ticked,
+                         .context = context};
+    if (!(capture->modules = modules_new(run_soon, capture, error)))
+        return NULL;
+    Resolver *resolver = resolver_new(kernel->nodes, name_kernel_address, kernel, &totals->stacks);
+    Targets *targets = capture->targets =
+        targets_new(kernel, capture->modules, resolver, container_logs);
+    capture->reader =
+        ring_reader_new(kernel, capture->modules, is_target, targets->threads, &totals->records);
+    capture->uprobes = uprobes_new(kernel, targets->threads, resolver);
+    capture->source_context = (SourceContext){
+        .kernel = kernel,
+        .threads = targets->threads,
+        .subscriptions = targets->subscriptions,
+        .uprobes = capture->uprobes,
+        .counters = &totals->records,
+        .targets = targets,
+        .reader = capture->reader,
+    };
+    start_sources(capture);
+    if (!ring_reader_attach(capture->reader, error))
+        return NULL;
+    capture->wakeup = wakeup_source_new(kernel->ring_fd, run, capture);
+    run_soon(capture);
+    return g_steal_pointer(&capture);
 }
 
 Capture *capture_start(const ProgramOptions *options, const char *container_logs,
                        CaptureTotals *totals, CaptureCallback ticked, void *context, GError **error)
 {
-    g_autoptr(Capture) capture = g_new0(Capture, 1);
-    Targets *targets = &capture->targets;
-    targets->container_logs = g_strdup(container_logs);
-    capture->totals = totals;
-    capture->before = totals->records;
-    capture->ticked = ticked;
-    capture->context = context;
-    capture->targets.subscriptions = g_ptr_array_new();
-    capture->translator.targets = targets;
-    capture->translator.to_sweep = g_array_new(false, false, sizeof(uint32_t));
-    capture->translator.counters = &totals->records;
-    capture->probes = (ProbeEvents){&capture->translator, uprobes_new(targets), calls_new()};
-    capture->perf_samples = perf_samples_new(&capture->translator);
-    capture->heap = heap_new(&capture->translator, capture->probes.uprobes);
-
-    targets->modules = modules_new(run_soon, capture, error);
-    targets->programs = targets->modules ? programs_load(options, error) : NULL;
-    if (!targets->programs)
-        return NULL;
-    targets->roster = roster_new();
-    targets->survey = survey_new(targets->programs);
-    targets->resolver = resolver_new(programs_node_table(targets->programs), name_kernel_address,
-                                     targets->programs, &totals->stacks);
-    targets->time_ns = monotonic_ns();
-    capture->intake = intake_new(targets->programs, targets->modules, is_target, targets->roster,
-                                 &totals->records, error);
-    if (!capture->intake || !programs_attach(targets->programs, error))
-        return NULL;
-    capture->readings = readings_new(targets->roster, capture->intake);
-    capture->alarm = alarm_new(intake_ring_fd(capture->intake), run, capture);
-    run_soon(capture);
-    return g_steal_pointer(&capture);
+    const ProgramGroup *groups[SOURCE_COUNT + 1] = {0};
+    for (size_t i = 0, count = 0; i < SOURCE_COUNT; i++)
+        if (sources[i]->programs.prefix)
+            groups[count++] = &sources[i]->programs;
+    Kernel *kernel = programs_load(options, groups, error);
+    return kernel ? capture_start_on(kernel, container_logs, totals, ticked, context, error) : NULL;
 }
 
 void capture_free(Capture *capture)
 {
     if (!capture)
         return;
-    Targets *targets = &capture->targets;
-    if (capture->alarm) {
+    if (capture->wakeup) {
         WorkerUsage worker = capture_status(capture).worker;
         capture->totals->worker.cpu_ns += worker.cpu_ns;
         capture->totals->worker.restarts += worker.restarts;
     }
-    alarm_free(capture->alarm);
-    heap_free(capture->heap);
-    perf_samples_free(capture->perf_samples);
-    sampler_free(capture->sampler);
-    uprobes_free(capture->probes.uprobes);
-    calls_free(capture->probes.calls);
-    readings_free(capture->readings);
-    intake_free(capture->intake);
-    translator_clear(&capture->translator);
-    resolver_free(targets->resolver);
-    survey_free(targets->survey);
-    roster_free(targets->roster);
-    programs_free(targets->programs);
-    modules_free(targets->modules);
+    wakeup_source_free(capture->wakeup);
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (sources[i]->stop && capture->source_states[i])
+            sources[i]->stop(capture->source_states[i]);
+    uprobes_free(capture->uprobes);
+    ring_reader_free(capture->reader);
+    targets_free(capture->targets);
+    kernel_free(capture->kernel);
+    modules_free(capture->modules);
     g_queue_clear_full(&capture->waiters, g_free);
-    g_ptr_array_unref(capture->targets.subscriptions);
-    g_free(targets->container_logs);
     g_free(capture);
 }
 
 bool capture_subscribe(Capture *capture, Subscription *subscription, GError **error)
 {
-    g_ptr_array_add(capture->targets.subscriptions, subscription);
-    if (!start_sources(capture, false, error)) {
-        g_ptr_array_remove(capture->targets.subscriptions, subscription);
-        start_sources(capture, false, NULL);
+    g_ptr_array_add(capture->targets->subscriptions, subscription);
+    if (!update_sources(capture, false, error)) {
+        g_ptr_array_remove(capture->targets->subscriptions, subscription);
+        update_sources(capture, false, NULL);
         return false;
     }
-    probe_events_request(&capture->probes, subscription);
-    heap_subscribe(capture->heap, subscription);
-    rules_watch(&capture->targets);
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (sources[i]->subscribe && is_asked(sources[i], subscription->options))
+            sources[i]->subscribe(capture->source_states[i], subscription);
+    rules_watch(capture->targets);
     return true;
 }
 
 bool capture_add_process(Capture *capture, Subscription *subscription, ProcessId process,
                          GError **error)
 {
-    return targets_adopt(&capture->targets, subscription, process.pid, process.born_ns, error);
+    return targets_adopt(capture->targets, subscription, process.pid, process.born_ns, error);
 }
 
 void capture_find_processes(Capture *capture, Subscription *subscription)
 {
-    rules_apply_to_all(&capture->targets, subscription);
-    targets_adopt_descendants(&capture->targets, subscription);
-    readings_start_afresh(capture->readings);
+    rules_apply_to_all(capture->targets, subscription);
+    targets_adopt_descendants(capture->targets, subscription);
+
     run_soon(capture);
 }
 
 void capture_announce_threads(Capture *capture, const Subscription *subscription)
 {
-    TraceEvent event = {.time_ns = capture->targets.time_ns, .type = EVENT_FOUND};
-    g_autoptr(GPtrArray) processes = roster_processes(capture->targets.roster);
+    TraceEvent event = {.time_ns = capture->targets->time_ns, .type = EVENT_FOUND};
+    g_autoptr(GPtrArray) processes = thread_table_processes(capture->targets->threads);
     for (guint i = 0; i < processes->len; i++)
         for (GList *link = ((Process *)processes->pdata[i])->threads.head; link; link = link->next)
             thread_announce(link->data, subscription, event);
@@ -456,7 +503,7 @@ void capture_announce_threads(Capture *capture, const Subscription *subscription
 GArray *capture_processes(const Capture *capture, const Subscription *subscription)
 {
     GArray *ids = g_array_new(false, false, sizeof(ProcessId));
-    g_autoptr(GPtrArray) processes = roster_processes(capture->targets.roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(capture->targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         const Process *process = processes->pdata[i];
         ProcessId id = {process->pid, process->born_ns};
@@ -468,9 +515,9 @@ GArray *capture_processes(const Capture *capture, const Subscription *subscripti
 
 bool capture_update(Capture *capture, const Subscription *subscription, GError **error)
 {
-    if (!start_sources(capture, false, error))
+    if (!update_sources(capture, false, error))
         return false;
-    targets_update(&capture->targets, subscription);
+    targets_update(capture->targets, subscription);
     run_soon(capture);
     return true;
 }
@@ -478,45 +525,52 @@ bool capture_update(Capture *capture, const Subscription *subscription, GError *
 void capture_set_end(Capture *capture, Subscription *subscription, uint64_t end_ns)
 {
     subscription->end_ns = end_ns;
-    targets_expect_end(&capture->targets, end_ns);
+    targets_expect_end(capture->targets, end_ns);
 }
 
 void capture_unsubscribe(Capture *capture, Subscription *subscription)
 {
-    uprobes_remove(capture->probes.uprobes, subscription);
-    heap_unsubscribe(capture->heap, subscription);
-    targets_remove(&capture->targets, subscription);
-    g_ptr_array_remove(capture->targets.subscriptions, subscription);
-    rules_watch(&capture->targets);
-    start_sources(capture, false, NULL); /* if it fails, the faster clocks still serve */
+    uprobes_remove(capture->uprobes, subscription);
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (sources[i]->unsubscribe && is_asked(sources[i], subscription->options))
+            sources[i]->unsubscribe(capture->source_states[i], subscription);
+    targets_remove(capture->targets, subscription);
+    g_ptr_array_remove(capture->targets->subscriptions, subscription);
+    rules_watch(capture->targets);
+    update_sources(capture, false, NULL); /* if it fails, the faster clocks still serve */
 }
 
 bool capture_records(const Capture *capture, const Subscription *subscription, pid_t pid)
 {
-    return process_has(roster_process(capture->targets.roster, pid), subscription);
+    return process_has(thread_table_find_process(capture->targets->threads, pid), subscription);
 }
 
 void capture_set_preview(Capture *capture, Subscription *subscription, pid_t pid, uint64_t start,
                          uint64_t size)
 {
-    const Process *process = roster_process(capture->targets.roster, pid);
-    subscription->preview = (Preview){process ? process->space : 0, start, size};
+    uprobes_set_preview(capture->uprobes, subscription, pid, start, size);
+}
+
+ProbeUsage capture_probe_usage(const Capture *capture, const Subscription *subscription)
+{
+    const ProbeUsage *usage = uprobes_usage(capture->uprobes, subscription);
+    return usage ? *usage : (ProbeUsage){0};
 }
 
 json_t *capture_probe_problems(const Capture *capture, const Subscription *subscription)
 {
-    return uprobes_problems(capture->probes.uprobes, subscription);
+    return uprobes_problems(capture->uprobes, subscription);
 }
 
 bool capture_check_probes(const Capture *capture, const Subscription *subscription,
                           bool needs_match, GError **error)
 {
-    return uprobes_check(capture->probes.uprobes, subscription, needs_match, error);
+    return uprobes_check(capture->uprobes, subscription, needs_match, error);
 }
 
 uint64_t capture_time_ns(const Capture *capture)
 {
-    return capture->targets.time_ns;
+    return capture->targets->time_ns;
 }
 
 static void add_waiter(Capture *capture, Waiter waiter)
@@ -532,8 +586,8 @@ void capture_catch_up(Capture *capture, CaptureCallback callback, void *context)
 
 void capture_settle(Capture *capture, CaptureCallback callback, void *context)
 {
-    add_waiter(capture, (Waiter){callback, context, survey_requested(capture->targets.survey),
-                                 .give_up_ns = monotonic_ns() + SURVEY_PATIENCE_NS});
+    add_waiter(capture, (Waiter){callback, context, task_scan_requested(capture->targets->scan),
+                                 .give_up_ns = monotonic_ns() + SCAN_PATIENCE_NS});
 }
 
 bool capture_is_catching_up(const Capture *capture)
@@ -543,24 +597,24 @@ bool capture_is_catching_up(const Capture *capture)
 
 CaptureStatus capture_status(Capture *capture)
 {
-    Programs *programs = capture->targets.programs;
-    const Signatures *signatures = resolver_signatures(capture->targets.resolver);
+    const Kernel *kernel = capture->kernel;
+    const Signatures *signatures = resolver_signatures(capture->targets->resolver);
     CaptureStatus status = {
-        .map_bytes = programs_map_bytes(programs),
-        .worker = modules_worker_usage(capture->targets.modules),
-        .knows_interrupts = programs_know_interrupts(programs),
+        .map_bytes = kernel->map_bytes,
+        .worker = modules_worker_usage(capture->targets->modules),
+        .knows_interrupts = kernel->knows_interrupts,
     };
     Counters *counters = &capture->totals->records;
     counters->hook_ns = capture->before.hook_ns;
-    for (unsigned cpu = 0; cpu < programs_cpu_count(programs); cpu++)
-        counters->hook_ns += programs_cpu_state(programs, cpu)->hook_ns;
+    for (unsigned cpu = 0; cpu < kernel->cpu_count; cpu++)
+        counters->hook_ns += kernel->cpu_states[cpu].hook_ns;
     for (enum stack_side side = SIDE_KERNEL; side <= SIDE_USER; side++) {
         status.signatures[side] = signatures_count(signatures, side);
         counters->hits[side] = capture->before.hits[side];
         counters->misses[side] = capture->before.misses[side];
-        for (unsigned cpu = 0; cpu < programs_cpu_count(programs); cpu++) {
-            counters->hits[side] += programs_cpu_state(programs, cpu)->hits[side];
-            counters->misses[side] += programs_cpu_state(programs, cpu)->misses[side];
+        for (unsigned cpu = 0; cpu < kernel->cpu_count; cpu++) {
+            counters->hits[side] += kernel->cpu_states[cpu].hits[side];
+            counters->misses[side] += kernel->cpu_states[cpu].misses[side];
         }
     }
     return status;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/kernel/programs.h"
+#include "daemon/sources/uprobes/probe_usage.h"
 #include "daemon/stacks/resolver.h"
 #include "daemon/stream/counters.h"
 #include "daemon/targets/subscription.h"
@@ -25,6 +26,13 @@ Capture *capture_start(const ProgramOptions *options, const char *container_logs
                        CaptureTotals *totals, CaptureCallback ticked, void *context,
                        GError **error);
 
+/* The same, on a kernel that the caller has made. It takes the kernel, even if it fails. */
+Capture *capture_start_on(Kernel *kernel, const char *container_logs, CaptureTotals *totals,
+                          CaptureCallback ticked, void *context, GError **error);
+
+/* Fails if the options turn on a source that is for root alone. */
+bool capture_check_unprivileged(const SessionOptions *options, GError **error);
+
 /* Every subscription must have been removed. */
 void capture_free(Capture *capture);
 
@@ -44,13 +52,13 @@ void capture_find_processes(Capture *capture, Subscription *subscription);
 /* Delivers an EVENT_FOUND in an unknown state for each of its threads, so their time starts now. */
 void capture_announce_threads(Capture *capture, const Subscription *subscription);
 
-/* What it records now, as ProcessId. */
+/* The processes that the subscription records now, as ProcessId. */
 GArray *capture_processes(const Capture *capture, const Subscription *subscription);
 
 /* Applies the subscription's fields, and reports the state of each of its threads anew. */
 bool capture_update(Capture *capture, const Subscription *subscription, GError **error);
 
-/* It will keep nothing past this time, so there it stops being any process's primary. */
+/* The subscription keeps nothing past `end_ns`, so there it stops being any process's primary. */
 void capture_set_end(Capture *capture, Subscription *subscription, uint64_t end_ns);
 
 void capture_unsubscribe(Capture *capture, Subscription *subscription);
@@ -61,6 +69,8 @@ bool capture_records(const Capture *capture, const Subscription *subscription, p
 void capture_set_preview(Capture *capture, Subscription *subscription, pid_t pid, uint64_t start,
                          uint64_t size);
 
+ProbeUsage capture_probe_usage(const Capture *capture, const Subscription *subscription);
+
 /* See uprobes.h. Ask after capture_settle(). */
 json_t *capture_probe_problems(const Capture *capture, const Subscription *subscription);
 bool capture_check_probes(const Capture *capture, const Subscription *subscription,
@@ -69,11 +79,10 @@ bool capture_check_probes(const Capture *capture, const Subscription *subscripti
 /* Every event up to this time has been delivered. */
 uint64_t capture_time_ns(const Capture *capture);
 
-/* Calls back once everything up to this moment has been delivered.
- */
+/* Calls back once everything up to this moment has been delivered. */
 void capture_catch_up(Capture *capture, CaptureCallback callback, void *context);
 
-/* The same, but it first waits a while for new threads' states, and for probes to be planted. */
+/* The same, but it first waits a while for new threads' states, and for probes to be attached. */
 void capture_settle(Capture *capture, CaptureCallback callback, void *context);
 bool capture_is_catching_up(const Capture *capture);
 

@@ -70,11 +70,8 @@ bool access_check_attach(Service *service, User user, const SessionOptions *opti
                     "processes; leave out the options that need them");
     if (user.uid == 0)
         return true;
-    if (options->has_own_event || options->interrupts)
-        return fail(error, ERROR_DENIED, "only root may use %s, which watches the whole machine",
-                    options->interrupts ? "--interrupts" : "--event");
-    if (options->memory == MEMORY_HEAP)
-        return fail(error, ERROR_DENIED, "only root may use --memory=heap; try --memory=faults");
+    if (!capture_check_unprivileged(options, error))
+        return false;
     if (options->in_memory_bytes > MAX_USER_MEMORY_BYTES)
         return fail(error, ERROR_LIMIT, "only root may keep more than %s in memory",
                     size_text(MAX_USER_MEMORY_BYTES).text);

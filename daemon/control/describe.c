@@ -42,11 +42,13 @@ static json_t *describe_probes(const Session *session)
     const Subscription *subscription = &session->subscription;
     if (!session_options_need_probes(&session->options))
         return json_null();
+    ProbeUsage usage = session->capture ? capture_probe_usage(session->capture, subscription)
+                                        : session->probe_usage;
     /* clang-format off */
     return json_pack("{s:i, s:I, s:I, s:b, s:o?}",
-        "count", subscription->probe_count,
-        "hits", subscription->probe_hits,
-        "unpaired_calls", subscription->unpaired_calls,
+        "count", usage.count,
+        "hits", usage.hits,
+        "unpaired_calls", usage.unpaired_calls,
         "off", subscription->sheds_probes,
         "problems", session->capture ? capture_probe_problems(session->capture, subscription)
                                      : json_incref(session->probe_problems));
@@ -151,8 +153,9 @@ static json_t *describe_losses(const Service *service)
     for (guint i = 0; i < service->sessions->len; i++)
         unwritten_events += ((const Session *)service->sessions->pdata[i])->counts.unwritten_events;
     /* clang-format off */
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
                      "ring_full", records->lost_ring_full,
+                     "malformed", records->lost_malformed,
                      "write_failed", unwritten_events,
                      "unreported", records->lost_unreported,
                      "mappings", records->lost_mappings,

@@ -185,6 +185,8 @@ void session_end(Session *session)
     if (!session->capture)
         return;
     session->probe_problems = capture_probe_problems(session->capture, &session->subscription);
+    session->probe_usage = capture_probe_usage(session->capture, &session->subscription);
+    session->probe_usage.count = 0;
     capture_unsubscribe(session->capture, &session->subscription);
     close_recording(session);
     session->capture = NULL;
@@ -279,16 +281,16 @@ static void review_probes(Session *session, bool are_forbidden)
 /* Adds the traps to the usage, and says how much of it all is due to probes. */
 static void add_probe_cost(Session *session, double work, Usage *usage)
 {
-    const Subscription *subscription = &session->subscription;
+    ProbeUsage probes = capture_probe_usage(session->capture, &session->subscription);
     const SessionOptions *options = &session->options;
     bool probes_calls = options->spans || options->tokio_polls || options->memory == MEMORY_HEAP;
-    uint64_t trap_ns = (subscription->probe_hits - session->reviewed.probe_hits) *
+    uint64_t trap_ns = (probes.hits - session->reviewed.probe_hits) *
                        (probes_calls ? PROBE_TRAP_NS : USDT_TRAP_NS);
-    double share = (double)(subscription->probe_work - session->reviewed.probe_work) / MAX(work, 1);
+    double share = (double)(probes.work - session->reviewed.probe_work) / MAX(work, 1);
     usage->probe_ns = trap_ns + (uint64_t)((double)usage->cpu_ns * share);
     usage->cpu_ns += trap_ns;
-    session->reviewed.probe_hits = subscription->probe_hits;
-    session->reviewed.probe_work = subscription->probe_work;
+    session->reviewed.probe_hits = probes.hits;
+    session->reviewed.probe_work = probes.work;
 }
 
 void session_review(Session *session, const Review *review)

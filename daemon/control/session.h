@@ -46,6 +46,7 @@ typedef struct Session {
     } reviewed; /* the totals at the last review */
 
     json_t *probe_problems; /* as it ended, or NULL */
+    ProbeUsage probe_usage; /* as it ended */
 
     /* These are NULL unless it is live. */
     Capture *capture;

@@ -13,7 +13,7 @@
 struct MappingFeed {
     int map_fd; /* libbpf wants its perf buffers in a map, though no program writes to these */
     struct perf_buffer *buffers;
-    MappingListener listener;
+    const KernelListener *listener;
 };
 
 /* The layouts in perf_event_open(2). The time follows each record's last field. */
@@ -35,9 +35,9 @@ typedef struct LostRecord {
 static enum bpf_perf_event_ret on_record(void *context, G_GNUC_UNUSED int cpu,
                                          struct perf_event_header *header)
 {
-    const MappingListener *listener = &((MappingFeed *)context)->listener;
+    const KernelListener *listener = ((MappingFeed *)context)->listener;
     if (header->type == PERF_RECORD_LOST) {
-        listener->lost(listener->context, ((const LostRecord *)header)->count);
+        listener->lost_mappings(listener->context, ((const LostRecord *)header)->count);
     } else if (header->type == PERF_RECORD_MMAP2) {
         const Mmap2Record *record = (const Mmap2Record *)header;
         uint64_t time_ns;
@@ -57,7 +57,7 @@ static enum bpf_perf_event_ret on_record(void *context, G_GNUC_UNUSED int cpu,
     return LIBBPF_PERF_EVENT_CONT;
 }
 
-MappingFeed *mapping_feed_open(unsigned cpu_count, MappingListener listener, GError **error)
+MappingFeed *mapping_feed_open(unsigned cpu_count, const KernelListener *listener, GError **error)
 {
     struct perf_event_attr attributes = {
         .size = sizeof attributes,

@@ -1,18 +1,12 @@
 /* Hears from perf of each executable mapping that any process makes. */
 #pragma once
 
-#include "daemon/stacks/modules.h"
+#include "daemon/kernel/kernel.h"
 
 typedef struct MappingFeed MappingFeed;
 
-typedef struct MappingListener {
-    void (*mapped)(void *context, pid_t pid, const MappingInfo *mapping);
-    void (*lost)(void *context, uint64_t count);
-    void *context;
-} MappingListener;
-
-/* Listens on the CPUs that are online now. */
-MappingFeed *mapping_feed_open(unsigned cpu_count, MappingListener listener, GError **error);
+/* Listens on the CPUs that are online now. It borrows the listener. */
+MappingFeed *mapping_feed_open(unsigned cpu_count, const KernelListener *listener, GError **error);
 void mapping_feed_free(MappingFeed *feed);
 
 /* Becomes readable at each mapping. */

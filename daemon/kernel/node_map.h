@@ -3,14 +3,14 @@
 
 #include "daemon/stacks/signatures.h"
 
-/* The arrays start zeroed. There is a cell more than `capacity`. */
+/* The arrays start zeroed. `cells` has `capacity` + 1, since cell 0 is never used. */
 typedef struct NodeMap {
     uint64_t *chains;
     struct node_cell *cells;
     uint32_t chain_count;
     uint32_t capacity;
-    uint32_t last_cell;  /* none after it has been used */
-    uint32_t free_cells; /* the first of a chain */
+    uint32_t last_cell;  /* the highest cell that has ever been used */
+    uint32_t free_cells; /* the head of the chain of cells that were given back */
 } NodeMap;
 
 NodeTable node_map_table(NodeMap *map);

@@ -1,40 +1,37 @@
 #include "daemon/kernel/programs.h"
 
 #include "daemon/kernel/kernel_support.h"
+#include "daemon/kernel/mapping_feed.h"
+#include "daemon/kernel/node_map.h"
 #include "daemon/kernel/preempt_count.h"
+#include "daemon/kernel/rings.h"
+#include "daemon/kernel/sampler.h"
+#include "daemon/procfs.h"
 #include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
 #include <recorder.skel.h>
+#include <signal.h>
 #include <sys/mman.h>
 
-#define CPUS_PER_RING 8
 #define SIGNATURE_NODES_PER_RING 16384
 
-/* A source's programs, whose sections start with '?', and its own maps have names with its prefix.
- */
-static const struct {
-    const char *prefix;
-    const char *option;
-    unsigned flag;
-    bool takes_stacks;
-} sources[SOURCE_COUNT] = {
-    [SOURCE_PERF] = {"perf_", "--event", TARGET_PERF_SAMPLES, true},
-    [SOURCE_FAULTS] = {"fault_", "--memory", TARGET_FAULTS, true},
-    [SOURCE_PROBES] = {"trap_", "--span, --usdt and --tokio-polls", TARGET_PROBES},
-    [SOURCE_HEAP] = {"heap_", "--memory=heap", TARGET_HEAP, true},
-    [SOURCE_INTERRUPTS] = {"interrupt_", "--interrupts", TARGET_INTERRUPTS},
-};
-
-struct Programs {
+typedef struct Programs {
+    Kernel kernel;
     struct recorder *skeleton;
-    struct recorder *sources[SOURCE_COUNT]; /* further instances, which share its maps */
-    unsigned cpu_count;
-    unsigned ring_count;
-    int *ring_fds;
-    struct cpu_state *cpu_states;
+    GHashTable *groups; /* by ProgramGroup: a further instance, which shares the skeleton's maps */
+    Rings *rings;
+    MappingFeed *feed;
+    KernelListener listener;
     NodeMap nodes;
-};
+} Programs;
+
+static Programs *programs_of(Kernel *kernel)
+{
+    return (Programs *)kernel;
+}
+
+/* Loading */
 
 static size_t array_bytes(const struct bpf_map *array)
 {
@@ -55,10 +52,12 @@ static void unmap_array(void *memory, const struct bpf_map *array)
         munmap(memory, array_bytes(array));
 }
 
-static void configure(Programs *programs, const ProgramOptions *options)
+static void configure(Programs *programs, const ProgramOptions *options,
+                      const ProgramGroup *const *groups)
 {
+    unsigned cpu_count = programs->kernel.cpu_count;
     struct recorder *skeleton = programs->skeleton;
-    programs->nodes.capacity = programs->ring_count * SIGNATURE_NODES_PER_RING;
+    programs->nodes.capacity = programs->kernel.ring_count * SIGNATURE_NODES_PER_RING;
     programs->nodes.chain_count = 2 * programs->nodes.capacity;
     skeleton->rodata->settings = (struct settings){
         .ring_bytes = UINT64_C(1) << (g_bit_storage(options->ring_bytes) - 1),
@@ -66,115 +65,97 @@ static void configure(Programs *programs, const ProgramOptions *options)
         .page_bytes = getpagesize(),
         .chain_count = programs->nodes.chain_count,
         .preempt_count_offset = preempt_count_offset(),
-        .iterator_scratch = programs->cpu_count,
+        .iterator_scratch = cpu_count,
         .cross_check = options->cross_check,
     };
-    bpf_map__set_max_entries(skeleton->maps.cpu_states, programs->cpu_count);
-    bpf_map__set_max_entries(skeleton->maps.rings, programs->cpu_count);
-    bpf_map__set_max_entries(skeleton->maps.scratches, programs->cpu_count + 1);
+    bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.rings, cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.scratches, cpu_count + 1);
     bpf_map__set_max_entries(skeleton->maps.node_chains, programs->nodes.chain_count);
     bpf_map__set_max_entries(skeleton->maps.node_cells, programs->nodes.capacity + 1);
     bpf_program__set_autoattach(skeleton->progs.mark, false);
-    bpf_program__set_autoattach(skeleton->progs.survey, false);
+    bpf_program__set_autoattach(skeleton->progs.scan_task, false);
 
     bpf_map__set_autocreate(skeleton->maps.spare_scratches, false);
     struct bpf_map *map;
     bpf_object__for_each_map (map, skeleton->obj)
-        for (Source source = 0; source < SOURCE_COUNT; source++)
-            if (g_str_has_prefix(bpf_map__name(map), sources[source].prefix))
+        for (const ProgramGroup *const *group = groups; *group; group++)
+            if (g_str_has_prefix(bpf_map__name(map), (*group)->prefix))
                 bpf_map__set_autocreate(map, false);
-}
-
-static bool create_rings(Programs *programs, uint64_t ring_bytes, GError **error)
-{
-    for (unsigned ring = 0; ring < programs->ring_count; ring++) {
-        programs->ring_fds[ring] =
-            bpf_map_create(BPF_MAP_TYPE_RINGBUF, "dial9_ring", 0, 0, ring_bytes, NULL);
-        if (programs->ring_fds[ring] < 0)
-            return fail_errno(error, "cannot create a ring buffer");
-    }
-
-    /* One batch, because each update of a map of maps waits for an RCU grace period. */
-    g_autofree uint32_t *cpus = g_new(uint32_t, programs->cpu_count);
-    g_autofree int *fds = g_new(int, programs->cpu_count);
-    for (unsigned cpu = 0; cpu < programs->cpu_count; cpu++) {
-        cpus[cpu] = cpu;
-        fds[cpu] = programs->ring_fds[cpu / CPUS_PER_RING];
-    }
-    uint32_t count = programs->cpu_count;
-    if (bpf_map_update_batch(bpf_map__fd(programs->skeleton->maps.rings), cpus, fds, &count, NULL))
-        return fail_errno(error, "cannot assign the ring buffers");
-    return true;
 }
 
 static bool map_arrays(Programs *programs, GError **error)
 {
     const struct recorder *skeleton = programs->skeleton;
-    if (!(programs->cpu_states = map_array(skeleton->maps.cpu_states)) ||
+    if (!(programs->kernel.cpu_states = map_array(skeleton->maps.cpu_states)) ||
         !(programs->nodes.chains = map_array(skeleton->maps.node_chains)) ||
         !(programs->nodes.cells = map_array(skeleton->maps.node_cells)))
         return fail_errno(error, "cannot map the BPF arrays");
     return true;
 }
 
-Programs *programs_load(const ProgramOptions *options, GError **error)
+static uint64_t count_map_bytes(const Programs *programs)
 {
-    if (!kernel_support_check(error))
-        return NULL;
+    const struct recorder *skeleton = programs->skeleton;
+    uint64_t cpu_bytes = bpf_map__value_size(skeleton->maps.scratches) +
+                         bpf_map__value_size(skeleton->maps.walks) + sizeof(struct cpu_state);
+    return programs->kernel.ring_count * skeleton->rodata->settings.ring_bytes +
+           (programs->kernel.cpu_count + 1) * cpu_bytes + array_bytes(skeleton->maps.node_chains) +
+           array_bytes(skeleton->maps.node_cells);
+}
 
-    g_autoptr(Programs) programs = g_new0(Programs, 1);
+static bool load(Programs *programs, const ProgramOptions *options,
+                 const ProgramGroup *const *groups, GError **error)
+{
+    Kernel *kernel = &programs->kernel;
     int cpu_count = libbpf_num_possible_cpus();
-    programs->skeleton = cpu_count > 0 ? recorder__open() : NULL;
-    if (!programs->skeleton) {
-        fail_errno(error, "cannot prepare the BPF programs");
-        return NULL;
-    }
-    programs->cpu_count = cpu_count;
-    programs->ring_count = (cpu_count + CPUS_PER_RING - 1) / CPUS_PER_RING;
-    programs->ring_fds = g_new(int, programs->ring_count);
-    memset(programs->ring_fds, -1, programs->ring_count * sizeof(int));
-    configure(programs, options);
-
-    struct recorder *skeleton = programs->skeleton;
+    struct recorder *skeleton = programs->skeleton = cpu_count > 0 ? recorder__open() : NULL;
+    if (!skeleton)
+        return fail_errno(error, "cannot prepare the BPF programs");
+    kernel->cpu_count = cpu_count;
+    kernel->ring_count = rings_needed(cpu_count);
+    configure(programs, options, groups);
     if (recorder__load(skeleton)) {
         kernel_support_explain(errno, error);
-        return NULL;
+        return false;
     }
-    if (!create_rings(programs, skeleton->rodata->settings.ring_bytes, error) ||
-        !map_arrays(programs, error))
-        return NULL;
+    programs->rings = rings_new(bpf_map__fd(skeleton->maps.rings), cpu_count,
+                                skeleton->rodata->settings.ring_bytes, error);
+    if (!programs->rings || !map_arrays(programs, error))
+        return false;
     skeleton->data->interrupt_bits = preempt_count_interrupt_bits(
         skeleton->progs.probe_interrupt, &skeleton->data->preempt_count_in_interrupt);
-    return g_steal_pointer(&programs);
-}
 
-void programs_free(Programs *programs)
-{
-    if (!programs)
-        return;
-    if (programs->skeleton) {
-        unmap_array(programs->cpu_states, programs->skeleton->maps.cpu_states);
-        unmap_array(programs->nodes.chains, programs->skeleton->maps.node_chains);
-        unmap_array(programs->nodes.cells, programs->skeleton->maps.node_cells);
-    }
-    programs_choose_sources(programs, 0, NULL);
-    recorder__destroy(programs->skeleton);
-    for (unsigned ring = 0; ring < programs->ring_count; ring++)
-        fd_close(&programs->ring_fds[ring]);
-    g_free(programs->ring_fds);
-    g_free(programs);
-}
-
-bool programs_attach(Programs *programs, GError **error)
-{
-    if (recorder__attach(programs->skeleton))
-        return fail_errno(error, "cannot attach to the scheduler's tracepoints");
+    kernel->ring_fd = rings_fd(programs->rings);
+    kernel->map_bytes = count_map_bytes(programs);
+    kernel->knows_interrupts = skeleton->data->interrupt_bits != 0;
+    kernel->nodes = node_map_table(&programs->nodes);
+    kernel->watch = &skeleton->data->watch;
+    kernel->hotplug_steps = &skeleton->data->hotplug_steps;
     return true;
 }
 
-static bool load_source(const Programs *programs, Source source, struct recorder *instance)
+static void unload(Kernel *kernel)
 {
-    const char *prefix = sources[source].prefix;
+    Programs *programs = programs_of(kernel);
+    if (programs->skeleton) {
+        unmap_array((void *)kernel->cpu_states, programs->skeleton->maps.cpu_states);
+        unmap_array(programs->nodes.chains, programs->skeleton->maps.node_chains);
+        unmap_array(programs->nodes.cells, programs->skeleton->maps.node_cells);
+    }
+    mapping_feed_free(programs->feed);
+    g_hash_table_unref(programs->groups);
+    recorder__destroy(programs->skeleton);
+    rings_free(programs->rings);
+    g_free(programs);
+}
+
+/* Optional programs */
+
+static bool load_group(const Programs *programs, const ProgramGroup *group,
+                       struct recorder *instance)
+{
+    const char *prefix = group->prefix;
     struct bpf_program *program;
     bpf_object__for_each_program (program, instance->obj)
         bpf_program__set_autoload(program, g_str_has_prefix(bpf_program__name(program), prefix));
@@ -188,45 +169,104 @@ static bool load_source(const Programs *programs, Source source, struct recorder
         else if (bpf_map__reuse_fd(map, bpf_map__fd(first)))
             return false;
     }
-    bpf_map__set_max_entries(instance->maps.spare_scratches, programs->cpu_count);
-    bpf_map__set_autocreate(instance->maps.spare_scratches, sources[source].takes_stacks);
+    bpf_map__set_max_entries(instance->maps.spare_scratches, programs->kernel.cpu_count);
+    bpf_map__set_autocreate(instance->maps.spare_scratches, group->takes_stacks);
     return bpf_object__load(instance->obj) == 0 && recorder__attach(instance) == 0;
 }
 
-bool programs_choose_sources(Programs *programs, unsigned flags, GError **error)
+static void unload_group(void *instance)
 {
-    for (Source source = 0; source < SOURCE_COUNT; source++) {
-        struct recorder **instance = &programs->sources[source];
-        if (!(flags & sources[source].flag)) {
-            g_clear_pointer(instance, recorder__destroy);
-        } else if (!*instance &&
-                   !((*instance = recorder__open()) && load_source(programs, source, *instance))) {
-            fail_errno(error, "cannot load the BPF programs of %s", sources[source].option);
-            g_clear_pointer(instance, recorder__destroy);
-            return false;
-        }
+    int error_number = errno;
+    recorder__destroy(instance);
+    errno = error_number;
+}
+
+static bool set_loaded(Kernel *kernel, const ProgramGroup *group, bool is_loaded)
+{
+    Programs *programs = programs_of(kernel);
+    if (!is_loaded)
+        g_hash_table_remove(programs->groups, group);
+    if (!is_loaded || g_hash_table_contains(programs->groups, group))
+        return true;
+    struct recorder *instance = recorder__open();
+    if (!instance || !load_group(programs, group, instance)) {
+        unload_group(instance);
+        return false;
     }
+    g_hash_table_insert(programs->groups, (void *)group, instance);
     return true;
 }
 
-int programs_source_fd(const Programs *programs, Source source, const char *program)
+static gboolean has_prefix_of(void *group, G_GNUC_UNUSED void *instance, void *name)
 {
-    return bpf_program__fd(
-        bpf_object__find_program_by_name(programs->sources[source]->obj, program));
+    return g_str_has_prefix(name, ((const ProgramGroup *)group)->prefix);
 }
 
-struct bpf_link *programs_attach_sampler(Programs *programs, int perf_fd, uint64_t cookie,
-                                         GError **error)
+/* The instance that has loaded the program or map of that name. */
+static const struct bpf_object *object_with(const Programs *programs, const char *name)
 {
-    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = cookie);
-    struct bpf_link *link = bpf_program__attach_perf_event_opts(
-        cookie ? programs->sources[SOURCE_PERF]->progs.perf_on_overflow
-               : programs->skeleton->progs.on_sample,
-        perf_fd, &options);
-    if (!link)
-        fail_errno(error, "cannot attach to a perf event");
-    return link;
+    const struct recorder *instance =
+        g_hash_table_find(programs->groups, has_prefix_of, (void *)name);
+    return (instance ?: programs->skeleton)->obj;
 }
+
+static int find_fd(Kernel *kernel, const char *name)
+{
+    const struct bpf_object *object = object_with(programs_of(kernel), name);
+    const struct bpf_program *program = bpf_object__find_program_by_name(object, name);
+    return program ? bpf_program__fd(program) : bpf_object__find_map_fd_by_name(object, name);
+}
+
+static GPtrArray *start_sampler(Kernel *kernel, const SamplerOptions *options, GError **error)
+{
+    const struct bpf_object *object = object_with(programs_of(kernel), options->program);
+    return sampler_start(bpf_object__find_program_by_name(object, options->program),
+                         kernel->cpu_count, options, error);
+}
+
+/* The stream */
+
+static bool follow_cpus(Kernel *kernel, GError **error)
+{
+    Programs *programs = programs_of(kernel);
+    MappingFeed *feed = mapping_feed_open(kernel->cpu_count, &programs->listener, error);
+    if (!feed)
+        return false;
+    mapping_feed_free(programs->feed);
+    programs->feed = feed;
+    kernel->mapping_fd = mapping_feed_fd(feed);
+    return true;
+}
+
+static bool attach(Kernel *kernel, const KernelListener *listener, GError **error)
+{
+    Programs *programs = programs_of(kernel);
+    programs->listener = *listener;
+    if (!rings_listen(programs->rings, listener, error) || !follow_cpus(kernel, error))
+        return false;
+    return recorder__attach(programs->skeleton) == 0 ||
+           fail_errno(error, "cannot attach to the scheduler's tracepoints");
+}
+
+static void drain_ring(Kernel *kernel, unsigned ring)
+{
+    rings_drain(programs_of(kernel)->rings, ring);
+}
+
+static void drain_mappings(Kernel *kernel)
+{
+    mapping_feed_drain(programs_of(kernel)->feed);
+}
+
+static void set_asleep(Kernel *kernel, bool is_asleep)
+{
+    Programs *programs = programs_of(kernel);
+    __atomic_store_n(&programs->skeleton->data->daemon_asleep, is_asleep, __ATOMIC_SEQ_CST);
+    if (is_asleep)
+        rings_clear_wakeup(programs->rings);
+}
+
+/* Questions */
 
 static int open_iterator(const struct bpf_program *program, union bpf_iter_link_info threads)
 {
@@ -236,9 +276,9 @@ static int open_iterator(const struct bpf_program *program, union bpf_iter_link_
     return link < 0 ? -1 : bpf_iter_create(link);
 }
 
-GArray *programs_mark(Programs *programs, pid_t pid, const struct mark_request *request,
-                      GError **error)
+static GArray *mark(Kernel *kernel, pid_t pid, const struct mark_request *request, GError **error)
 {
+    Programs *programs = programs_of(kernel);
     AUTO_FD int fd =
         open_iterator(programs->skeleton->progs.mark, (union bpf_iter_link_info){.task.pid = pid});
     programs->skeleton->data->mark_request = *request;
@@ -255,92 +295,63 @@ GArray *programs_mark(Programs *programs, pid_t pid, const struct mark_request *
     return g_steal_pointer(&threads);
 }
 
-int programs_open_survey(Programs *programs, pid_t id, bool is_thread)
+static int open_scan(Kernel *kernel, pid_t id, bool is_thread)
 {
     union bpf_iter_link_info threads = {
         .task = {.tid = is_thread ? id : 0, .pid = is_thread ? 0 : id}};
-    return open_iterator(programs->skeleton->progs.survey, threads);
+    return open_iterator(programs_of(kernel)->skeleton->progs.scan_task, threads);
 }
 
-void programs_watch(Programs *programs, unsigned flags)
+static AddressSpace *read_mappings(G_GNUC_UNUSED Kernel *kernel, Modules *modules, pid_t pid,
+                                   GError **error)
 {
-    __atomic_store_n(&programs->skeleton->data->watch, flags, __ATOMIC_SEQ_CST);
+    return address_space_read(modules, pid, error);
 }
 
-int programs_usdt_places_fd(const Programs *programs)
+static GArray *list_processes(G_GNUC_UNUSED Kernel *kernel)
 {
-    return bpf_map__fd(programs->sources[SOURCE_PROBES]->maps.trap_usdt_places);
+    return procfs_processes();
 }
 
-uint64_t programs_probe_hits(const Programs *programs, uint32_t account)
+static bool has_process(G_GNUC_UNUSED Kernel *kernel, pid_t pid)
 {
-    g_autofree uint64_t *by_cpu = g_new0(uint64_t, programs->cpu_count);
-    bpf_map_lookup_elem(bpf_map__fd(programs->skeleton->maps.probe_hits), &account, by_cpu);
-    uint64_t hits = 0;
-    for (unsigned cpu = 0; cpu < programs->cpu_count; cpu++)
-        hits += by_cpu[cpu];
-    return hits;
+    return kill(pid, 0) == 0 || errno != ESRCH;
 }
 
-void programs_hurry_children(Programs *programs, bool are_urgent)
+static const char *name_address(Kernel *kernel, uint64_t address)
 {
-    programs->skeleton->data->children_are_urgent = are_urgent;
-}
-
-const char *programs_name_address(Programs *programs, uint64_t address)
-{
+    const Programs *programs = programs_of(kernel);
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
     if (bpf_prog_test_run_opts(bpf_program__fd(programs->skeleton->progs.name_address), &run))
         return "";
     return programs->skeleton->data->kernel_name;
 }
 
-unsigned programs_cpu_count(const Programs *programs)
+Kernel *programs_load(const ProgramOptions *options, const ProgramGroup *const *groups,
+                      GError **error)
 {
-    return programs->cpu_count;
-}
-
-volatile struct cpu_state *programs_cpu_state(Programs *programs, unsigned cpu)
-{
-    return &programs->cpu_states[cpu];
-}
-
-unsigned programs_ring_count(const Programs *programs)
-{
-    return programs->ring_count;
-}
-
-int programs_ring_fd(const Programs *programs, unsigned ring)
-{
-    return programs->ring_fds[ring];
-}
-
-NodeTable programs_node_table(Programs *programs)
-{
-    return node_map_table(&programs->nodes);
-}
-
-void programs_set_asleep(Programs *programs, bool asleep)
-{
-    __atomic_store_n(&programs->skeleton->data->daemon_asleep, asleep, __ATOMIC_SEQ_CST);
-}
-
-uint64_t programs_hotplug_steps(const Programs *programs)
-{
-    return __atomic_load_n(&programs->skeleton->data->hotplug_steps, __ATOMIC_RELAXED);
-}
-
-bool programs_know_interrupts(const Programs *programs)
-{
-    return programs->skeleton->data->interrupt_bits != 0;
-}
-
-uint64_t programs_map_bytes(const Programs *programs)
-{
-    const struct recorder *skeleton = programs->skeleton;
-    uint64_t cpu_bytes = bpf_map__value_size(skeleton->maps.scratches) +
-                         bpf_map__value_size(skeleton->maps.walks) + sizeof(struct cpu_state);
-    return programs->ring_count * skeleton->rodata->settings.ring_bytes +
-           (programs->cpu_count + 1) * cpu_bytes + array_bytes(skeleton->maps.node_chains) +
-           array_bytes(skeleton->maps.node_cells);
+    static const KernelOps ops = {
+        .free = unload,
+        .attach = attach,
+        .drain_ring = drain_ring,
+        .drain_mappings = drain_mappings,
+        .follow_cpus = follow_cpus,
+        .set_asleep = set_asleep,
+        .mark = mark,
+        .open_scan = open_scan,
+        .read_mappings = read_mappings,
+        .list_processes = list_processes,
+        .has_process = has_process,
+        .set_loaded = set_loaded,
+        .find_fd = find_fd,
+        .start_sampler = start_sampler,
+        .name_address = name_address,
+    };
+    if (!kernel_support_check(error))
+        return NULL;
+    Programs *programs = g_new(Programs, 1);
+    *programs = (Programs){.kernel.ops = &ops,
+                           .groups = g_hash_table_new_full(NULL, NULL, NULL, unload_group)};
+    g_autoptr(Kernel) kernel = &programs->kernel;
+    return load(programs, options, groups, error) ? g_steal_pointer(&kernel) : NULL;
 }

@@ -4,13 +4,7 @@
 #include "lib/base/fd.h"
 #include "lib/config/perf_events.h"
 
-#include <bpf/libbpf.h>
 #include <inttypes.h>
-
-struct Sampler {
-    unsigned count;
-    struct bpf_link *links[];
-};
 
 static bool explain_refusal(const SamplerOptions *options, unsigned cpu, GError **error)
 {
@@ -27,7 +21,7 @@ static bool explain_refusal(const SamplerOptions *options, unsigned cpu, GError 
     return fail_errno(error, "cannot open the perf event %s on CPU %u", options->event, cpu);
 }
 
-static bool sample_cpu(Sampler *sampler, Programs *programs, unsigned cpu,
+static bool sample_cpu(GPtrArray *links, const struct bpf_program *program, unsigned cpu,
                        const SamplerOptions *options, GError **error)
 {
     PerfEvent event;
@@ -42,27 +36,26 @@ static bool sample_cpu(Sampler *sampler, Programs *programs, unsigned cpu,
     if (fd < 0)
         return errno == ENODEV /* offline */ || explain_refusal(options, cpu, error);
 
-    struct bpf_link *link = programs_attach_sampler(programs, fd, options->cookie, error);
+    LIBBPF_OPTS(bpf_perf_event_opts, link_options, .bpf_cookie = options->cookie);
+    struct bpf_link *link = bpf_program__attach_perf_event_opts(program, fd, &link_options);
     if (!link)
-        return false;
-    g_steal_fd(&fd);
-    sampler->links[sampler->count++] = link;
+        return fail_errno(error, "cannot attach to a perf event");
+    g_steal_fd(&fd); /* the link owns it */
+    g_ptr_array_add(links, link);
     return true;
 }
 
-Sampler *sampler_start(Programs *programs, const SamplerOptions *options, GError **error)
+static void destroy_link(void *link)
 {
-    unsigned cpu_count = programs_cpu_count(programs);
-    g_autoptr(Sampler) sampler = g_malloc0(sizeof *sampler + cpu_count * sizeof *sampler->links);
-    for (unsigned cpu = 0; (options->freq || options->period) && cpu < cpu_count; cpu++)
-        if (!sample_cpu(sampler, programs, cpu, options, error))
-            return NULL;
-    return g_steal_pointer(&sampler);
+    bpf_link__destroy(link);
 }
 
-void sampler_free(Sampler *sampler)
+GPtrArray *sampler_start(const struct bpf_program *program, unsigned cpu_count,
+                         const SamplerOptions *options, GError **error)
 {
-    for (unsigned i = 0; sampler && i < sampler->count; i++)
-        bpf_link__destroy(sampler->links[i]);
-    g_free(sampler);
+    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(destroy_link);
+    for (unsigned cpu = 0; (options->freq || options->period) && cpu < cpu_count; cpu++)
+        if (!sample_cpu(links, program, cpu, options, error))
+            return NULL;
+    return g_steal_pointer(&links);
 }

@@ -1,23 +1,24 @@
-#include "daemon/sources/heap.h"
+/* Probes an allocator, and matches each sampled block's free with its allocation. */
 
-struct Heap {
-    Translator *translator;
-    Uprobes *uprobes;
+#include "daemon/sources/source.h"
+#include "daemon/sources/uprobes/uprobes.h"
+
+typedef struct Heap {
+    SourceContext *context;
     GHashTable *by_subscription; /* a table each: the events of its allocations, by serial number */
-};
+} Heap;
 
-Heap *heap_new(Translator *translator, Uprobes *uprobes)
+static void *start(SourceContext *context)
 {
     Heap *heap = g_new(Heap, 1);
-    *heap = (Heap){translator, uprobes,
+    *heap = (Heap){context,
                    g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref)};
     return heap;
 }
 
-void heap_free(Heap *heap)
+static void stop(void *state)
 {
-    if (!heap)
-        return;
+    Heap *heap = state;
     g_hash_table_unref(heap->by_subscription);
     g_free(heap);
 }
@@ -30,7 +31,7 @@ static void allocation_free(void *data)
     g_free(allocation);
 }
 
-void heap_subscribe(Heap *heap, Subscription *subscription)
+static void subscribe(void *state, Subscription *subscription)
 {
     /* The frees come first, so that a block which is seen to be taken is also seen to go back. */
     static const struct {
@@ -45,11 +46,10 @@ void heap_subscribe(Heap *heap, Subscription *subscription)
         {"memalign", HEAP_MEMALIGN},
         {"posix_memalign", HEAP_POSIX_MEMALIGN},
     };
-    if (subscription->options->memory != MEMORY_HEAP)
-        return;
+    Heap *heap = state;
     g_hash_table_insert(heap->by_subscription, subscription,
                         g_hash_table_new_full(NULL, NULL, NULL, allocation_free));
-    const Programs *programs = heap->translator->targets->programs;
+    Kernel *kernel = heap->context->kernel;
     for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
         bool is_free = functions[i].function == HEAP_FREE;
         const char *entry = is_free ? "heap_on_free" : "heap_on_entry";
@@ -58,19 +58,18 @@ void heap_subscribe(Heap *heap, Subscription *subscription)
             .option = "--memory=heap, in",
             .search = is_free ? SEARCH_ENTRIES : SEARCH_CALLS,
             .pattern = functions[i].name,
-            .program_fds = {[SITE_ENTRY] = programs_source_fd(programs, SOURCE_HEAP, entry),
-                            [SITE_RETURN] =
-                                programs_source_fd(programs, SOURCE_HEAP, "heap_on_return")},
+            .program_fds = {[SITE_ENTRY] = kernel->ops->find_fd(kernel, entry),
+                            [SITE_RETURN] = kernel->ops->find_fd(kernel, "heap_on_return")},
             .tag = functions[i].function,
             .is_optional = !is_free && functions[i].function != HEAP_MALLOC,
         };
-        uprobes_add(heap->uprobes, &request);
+        uprobes_add(heap->context->uprobes, &request);
     }
 }
 
-void heap_unsubscribe(Heap *heap, const Subscription *subscription)
+static void unsubscribe(void *state, const Subscription *subscription)
 {
-    g_hash_table_remove(heap->by_subscription, subscription);
+    g_hash_table_remove(((Heap *)state)->by_subscription, subscription);
 }
 
 /* A free bears the thread that made the allocation, so a filter keeps or drops the two together. */
@@ -90,22 +89,25 @@ static void deliver_free(const Subscription *subscription, GHashTable *allocatio
     g_hash_table_remove(allocations, GSIZE_TO_POINTER(record->cookie));
 }
 
-void heap_translate(Heap *heap, const struct weighted_record *record)
+static void translate(void *state, const void *data)
 {
+    const Heap *heap = state;
+    const struct weighted_record *record = data;
     TraceEvent event;
-    const Thread *thread = translate_weighted(heap->translator, record, EVENT_ALLOCATION, &event);
-    for (unsigned i = 0; thread && i < thread->view_count; i++) {
-        Subscription *subscription = thread->views[i].subscription;
+    const Thread *thread = source_weighted_event(heap->context, record, EVENT_ALLOCATION, &event);
+    for (unsigned i = 0; thread && i < thread->session_count; i++) {
+        Subscription *subscription = thread->sessions[i].subscription;
         GHashTable *allocations = g_hash_table_lookup(heap->by_subscription, subscription);
         if (!allocations)
             continue;
+        ProbeUsage *usage = uprobes_usage(heap->context->uprobes, subscription);
         if (record->header.detail == HEAP_FREED) {
             deliver_free(subscription, allocations, record, event.time_ns);
         } else if (record->header.detail == HEAP_UNFOLLOWED) {
-            subscription->unpaired_calls++;
+            usage->unpaired_calls++;
         } else if (!subscription->paused) {
-            view_deliver_sample(&thread->views[i], &event);
-            subscription->probe_work += SAMPLE_WORK;
+            source_deliver_sample(&thread->sessions[i], &event);
+            usage->work += SAMPLE_WORK;
             trace_ref(event.thread);
             trace_ref(event.stack);
             g_hash_table_insert(allocations, GSIZE_TO_POINTER(record->cookie),
@@ -113,3 +115,22 @@ void heap_translate(Heap *heap, const struct weighted_record *record)
         }
     }
 }
+
+static bool is_asked(const SessionOptions *options)
+{
+    return options->memory == MEMORY_HEAP;
+}
+
+/* The programs stay loaded through a pause, in which only the uprobes come out. */
+const Source heap_source = {
+    .option = "--memory=heap",
+    .is_asked = is_asked,
+    .root_only = "; try --memory=faults",
+    .programs = {"heap_", .takes_stacks = true},
+    .target_flag = TARGET_HEAP,
+    .records = {{RECORD_HEAP, {RECORD_OF(struct weighted_record)}, translate}},
+    .start = start,
+    .stop = stop,
+    .subscribe = subscribe,
+    .unsubscribe = unsubscribe,
+};

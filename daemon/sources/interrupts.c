@@ -1,5 +1,6 @@
-#include "daemon/sources/interrupts.h"
+/* The interrupt handlers that wake targets. */
 
+#include "daemon/sources/source.h"
 #include "lib/events/topic.h"
 
 /* The names are those of /proc/softirqs and /proc/interrupts. */
@@ -18,21 +19,33 @@ static const TraceTopic *name_handler(const struct interrupt_record *record)
     return trace_topic_new(record->name, json_pack("{s:i}", "irq", record->number));
 }
 
-void translate_interrupt(Translator *translator, const struct interrupt_record *record)
+static void translate(void *state, const void *data)
 {
-    const Thread *thread = roster_thread(translator->targets->roster, record->header.tid);
-    uint64_t time_ns = translator->targets->time_ns;
-    TraceEvent event = {
-        .type = EVENT_INTERRUPT,
-        .time_ns = time_ns,
-        .cpu = record->header.cpu,
-        .detail = record->header.detail,
-        .topic = name_handler(record),
-        .duration_ns = time_ns - MIN(record->start_ns, time_ns),
-    };
-    translator->counters->events++;
-    for (unsigned i = 0; thread && i < thread->view_count; i++)
-        if (subscription_sources(thread->views[i].subscription) & TARGET_INTERRUPTS)
-            view_deliver(&thread->views[i], &event);
+    const SourceContext *context = state;
+    const struct interrupt_record *record = data;
+    const Thread *thread = thread_table_find(context->threads, record->header.tid);
+    TraceEvent event = source_event(&record->header, EVENT_INTERRUPT);
+    event.detail = record->header.detail;
+    event.topic = name_handler(record);
+    event.duration_ns = event.time_ns - MIN(record->start_ns, event.time_ns);
+    context->counters->events++;
+    for (unsigned i = 0; thread && i < thread->session_count; i++)
+        if (thread->sessions[i].subscription->source_flags & TARGET_INTERRUPTS)
+            source_deliver(&thread->sessions[i], &event);
     trace_unref(event.topic);
 }
+
+static bool is_asked(const SessionOptions *options)
+{
+    return options->interrupts;
+}
+
+const Source interrupt_source = {
+    .option = "--interrupts",
+    .is_asked = is_asked,
+    .root_only = ", which watches the whole machine",
+    .programs = {"interrupt_"},
+    .target_flag = TARGET_INTERRUPTS,
+    .wants = subscription_wants_timeline,
+    .records = {{RECORD_INTERRUPT, {RECORD_OF(struct interrupt_record)}, translate}},
+};

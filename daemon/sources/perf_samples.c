@@ -1,38 +1,37 @@
-#include "daemon/sources/perf_samples.h"
+/* Samples of a perf event that is no clock. Each subscription has perf events of its own. */
 
-#include "daemon/kernel/sampler.h"
+#include "daemon/sources/source.h"
 
 typedef struct Sampled {
     SamplerOptions options;
-    Sampler *sampler;
+    GPtrArray *sampler;
     const TraceTopic *topic;
 } Sampled;
 
-struct PerfSamples {
-    Translator *translator;
-    GHashTable *by_subscription;
+typedef struct PerfSamples {
+    SourceContext *context;
+    GHashTable *by_subscription; /* of Sampled */
     uint64_t last_cookie;
-};
+} PerfSamples;
 
 static void sampled_free(void *data)
 {
     Sampled *sampled = data;
-    sampler_free(sampled->sampler);
+    g_ptr_array_unref(sampled->sampler);
     trace_unref(sampled->topic);
     g_free(sampled);
 }
 
-PerfSamples *perf_samples_new(Translator *translator)
+static void *start(SourceContext *context)
 {
     PerfSamples *samples = g_new(PerfSamples, 1);
-    *samples = (PerfSamples){translator, g_hash_table_new_full(NULL, NULL, NULL, sampled_free)};
+    *samples = (PerfSamples){context, g_hash_table_new_full(NULL, NULL, NULL, sampled_free)};
     return samples;
 }
 
-void perf_samples_free(PerfSamples *samples)
+static void stop(void *state)
 {
-    if (!samples)
-        return;
+    PerfSamples *samples = state;
     g_hash_table_unref(samples->by_subscription);
     g_free(samples);
 }
@@ -40,16 +39,17 @@ void perf_samples_free(PerfSamples *samples)
 static gboolean is_unwanted(void *subscription, G_GNUC_UNUSED void *sampled, void *subscriptions)
 {
     return !g_ptr_array_find(subscriptions, subscription, NULL) ||
-           !(subscription_sources(subscription) & TARGET_PERF_SAMPLES);
+           !(((const Subscription *)subscription)->source_flags & TARGET_PERF_SAMPLES);
 }
 
-static bool start(PerfSamples *samples, Subscription *subscription, const Sampled *old,
-                  GError **error)
+static bool open_events(PerfSamples *samples, Subscription *subscription, const Sampled *old,
+                        GError **error)
 {
     const SessionOptions *asked = subscription->options;
-    SamplerOptions options = {asked->event, asked->freq, asked->period,
+    Kernel *kernel = samples->context->kernel;
+    SamplerOptions options = {"perf_on_overflow", asked->event, asked->freq, asked->period,
                               old ? old->options.cookie : ++samples->last_cookie};
-    Sampler *sampler = sampler_start(samples->translator->targets->programs, &options, error);
+    GPtrArray *sampler = kernel->ops->start_sampler(kernel, &options, error);
     if (!sampler)
         return false;
     Sampled sampled = {options, sampler, trace_topic_intern(&(TraceTopic){.name = asked->event})};
@@ -58,32 +58,58 @@ static bool start(PerfSamples *samples, Subscription *subscription, const Sample
     return true;
 }
 
-bool perf_samples_update(PerfSamples *samples, bool afresh, GError **error)
+static bool update(void *state, bool cpus_changed, GError **error)
 {
-    GPtrArray *subscriptions = samples->translator->targets->subscriptions;
-    g_hash_table_foreach_remove(samples->by_subscription, is_unwanted, subscriptions);
+    PerfSamples *samples = state;
+    const GPtrArray *subscriptions = samples->context->subscriptions;
+    g_hash_table_foreach_remove(samples->by_subscription, is_unwanted, (void *)subscriptions);
     for (guint i = 0; i < subscriptions->len; i++) {
         Subscription *subscription = subscriptions->pdata[i];
         const Sampled *old = g_hash_table_lookup(samples->by_subscription, subscription);
-        bool is_current = old && !afresh && old->options.freq == subscription->options->freq;
-        if ((subscription_sources(subscription) & TARGET_PERF_SAMPLES) && !is_current &&
-            !start(samples, subscription, old, error))
+        bool is_current = old && !cpus_changed && old->options.freq == subscription->options->freq;
+        if ((subscription->source_flags & TARGET_PERF_SAMPLES) && !is_current &&
+            !open_events(samples, subscription, old, error))
             return false;
     }
     return true;
 }
 
-void perf_samples_translate(PerfSamples *samples, const struct weighted_record *record)
+static void translate(void *state, const void *data)
 {
+    const PerfSamples *samples = state;
+    const struct weighted_record *record = data;
     TraceEvent event;
     const Thread *thread =
-        translate_weighted(samples->translator, record, EVENT_PERF_SAMPLE, &event);
-    for (unsigned i = 0; thread && i < thread->view_count; i++) {
-        const View *view = &thread->views[i];
-        const Sampled *sampled = g_hash_table_lookup(samples->by_subscription, view->subscription);
+        source_weighted_event(samples->context, record, EVENT_PERF_SAMPLE, &event);
+    for (unsigned i = 0; thread && i < thread->session_count; i++) {
+        const SessionThread *seen = &thread->sessions[i];
+        const Sampled *sampled = g_hash_table_lookup(samples->by_subscription, seen->subscription);
         if (sampled && sampled->options.cookie == record->cookie) {
             event.topic = sampled->topic;
-            view_deliver_sample(view, &event);
+            source_deliver_sample(seen, &event);
         }
     }
 }
+
+static bool is_asked(const SessionOptions *options)
+{
+    return options->has_own_event;
+}
+
+static bool wants(const Subscription *subscription)
+{
+    return !subscription->paused && !subscription->has_all_samples;
+}
+
+const Source perf_sample_source = {
+    .option = "--event",
+    .is_asked = is_asked,
+    .root_only = ", which watches the whole machine",
+    .programs = {"perf_", .takes_stacks = true},
+    .target_flag = TARGET_PERF_SAMPLES,
+    .wants = wants,
+    .records = {{RECORD_PERF_SAMPLE, {RECORD_OF(struct weighted_record)}, translate}},
+    .start = start,
+    .stop = stop,
+    .update = update,
+};

@@ -1,41 +1,59 @@
-#include "daemon/sources/probe_events.h"
+/* Spans, Tokio's polls and USDT probes: what they probe, and the events of their hits. */
 
+#include "daemon/sources/source.h"
+#include "daemon/sources/uprobes/calls.h"
+#include "daemon/sources/uprobes/uprobes.h"
 #include "lib/events/topic.h"
 
 #include <inttypes.h>
 
-void probe_events_request(const ProbeEvents *events, Subscription *subscription)
+typedef struct ProbeEvents {
+    SourceContext *context;
+    Calls *calls;
+} ProbeEvents;
+
+static void *start(SourceContext *context)
 {
+    return g_memdup2(&(ProbeEvents){context, calls_new()}, sizeof(ProbeEvents));
+}
+
+static void stop(void *state)
+{
+    ProbeEvents *events = state;
+    calls_free(events->calls);
+    g_free(events);
+}
+
+static void subscribe(void *state, Subscription *subscription)
+{
+    const ProbeEvents *events = state;
     const SessionOptions *options = subscription->options;
-    if (!(subscription_sources(subscription) & TARGET_PROBES))
-        return;
-    const Programs *programs = events->translator->targets->programs;
-    int call = programs_source_fd(programs, SOURCE_PROBES, "trap_on_call");
+    Kernel *kernel = events->context->kernel;
+    int call = kernel->ops->find_fd(kernel, "trap_on_call");
     ProbeRequest request = {
         .subscription = subscription,
         .program_fds = {[SITE_ENTRY] = call,
                         [SITE_RETURN] = call,
                         [SITE_TAIL_CALL] = call,
                         [SITE_HANDOVER] = call,
-                        [SITE_WAKE] =
-                            programs_source_fd(programs, SOURCE_PROBES, "trap_on_task_wake"),
-                        [SITE_USDT] = programs_source_fd(programs, SOURCE_PROBES, "trap_on_usdt")},
+                        [SITE_WAKE] = kernel->ops->find_fd(kernel, "trap_on_task_wake"),
+                        [SITE_USDT] = kernel->ops->find_fd(kernel, "trap_on_usdt")},
     };
     const struct {
         const char *option;
         SiteSearch search;
         char *const *patterns;
-    } sources[] = {
+    } searches[] = {
         {"--span", SEARCH_CALLS, options->spans},
         {"--usdt", SEARCH_USDT, options->usdts},
         {"--tokio-polls", SEARCH_TOKIO, options->tokio_polls ? (char *[]){"", NULL} : NULL},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        for (char *const *pattern = sources[i].patterns; pattern && *pattern; pattern++) {
-            request.option = sources[i].option;
-            request.search = sources[i].search;
+    for (size_t i = 0; i < G_N_ELEMENTS(searches); i++) {
+        for (char *const *pattern = searches[i].patterns; pattern && *pattern; pattern++) {
+            request.option = searches[i].option;
+            request.search = searches[i].search;
             request.pattern = *pattern;
-            uprobes_add(events->uprobes, &request);
+            uprobes_add(events->context->uprobes, &request);
         }
     }
 }
@@ -44,15 +62,15 @@ void probe_events_request(const ProbeEvents *events, Subscription *subscription)
 static bool identify(const ProbeEvents *events, const struct record_header *header, uint64_t cookie,
                      ProbeHit *hit, TraceEvent *event)
 {
-    const Targets *targets = events->translator->targets;
-    const Thread *thread = roster_thread(targets->roster, header->tid);
-    if (!thread || !uprobes_identify(events->uprobes, cookie, thread->process->pid, hit))
+
+    const Thread *thread = thread_table_find(events->context->threads, header->tid);
+    if (!thread || !uprobes_identify(events->context->uprobes, cookie, thread->process->pid, hit))
         return false;
     Subscription *subscription = hit->request->subscription;
-    events->translator->counters->events++;
+    events->context->counters->events++;
     subscription->work++;
-    subscription->probe_work++;
-    *event = (TraceEvent){.time_ns = targets->time_ns,
+    hit->usage->work++;
+    *event = (TraceEvent){.time_ns = header->time_ns,
                           .cpu = header->cpu,
                           .thread = thread_seen_by(thread, subscription)};
     return event->thread && !subscription->paused;
@@ -71,8 +89,8 @@ static void end_call(const ProbeEvents *events, const ProbeHit *hit, const Call 
     if (!calls_leave(events->calls, leaving, &entry))
         return;
     /* Among lost records may be the end of that call and the start of another. */
-    if (entry.time_ns <= events->translator->unbroken_since_ns || entry.tid != leaving->tid) {
-        hit->request->subscription->unpaired_calls++;
+    if (entry.time_ns <= events->context->unbroken_since_ns || entry.tid != leaving->tid) {
+        hit->usage->unpaired_calls++;
         return;
     }
     bool is_poll = hit->request->search == SEARCH_TOKIO;
@@ -83,14 +101,16 @@ static void end_call(const ProbeEvents *events, const ProbeHit *hit, const Call 
     deliver(hit, event);
 }
 
-void translate_call(const ProbeEvents *events, const struct call_record *record)
+static void translate_call(void *state, const void *data)
 {
+    const ProbeEvents *events = state;
+    const struct call_record *record = data;
     ProbeHit hit;
     TraceEvent event;
     if (!identify(events, &record->header, record->cookie, &hit, &event))
         return;
     Call call = {
-        .function = (uint64_t)hit.planting << 16 | hit.site->name,
+        .function = (uint64_t)hit.attachment << 16 | hit.site->name,
         .sp = record->sp,
         .return_address = record->return_address,
         .time_ns = event.time_ns,
@@ -99,14 +119,14 @@ void translate_call(const ProbeEvents *events, const struct call_record *record)
         .handovers = hit.site->handovers,
     };
     if (hit.site->role == SITE_ENTRY) {
-        hit.request->subscription->unpaired_calls += calls_enter(events->calls, &call);
+        hit.usage->unpaired_calls += calls_enter(events->calls, &call);
     } else if (hit.site->role == SITE_WAKE) {
         event.type = EVENT_TASK_WAKE;
         event.value = record->argument;
         deliver(&hit, &event);
     } else {
         if (call.handovers)
-            hit.request->subscription->unpaired_calls += calls_hand_over(events->calls, &call);
+            hit.usage->unpaired_calls += calls_hand_over(events->calls, &call);
         if (hit.site->role != SITE_HANDOVER)
             end_call(events, &hit, &call, &event);
     }
@@ -133,8 +153,10 @@ static json_t *argument_json(const struct probe_argument *place, uint64_t bits)
     return bits > INT64_MAX ? json_sprintf("%" PRIu64, bits) : json_integer((json_int_t)bits);
 }
 
-void translate_usdt(const ProbeEvents *events, const struct usdt_record *record)
+static void translate_usdt(void *state, const void *data)
 {
+    const ProbeEvents *events = state;
+    const struct usdt_record *record = data;
     ProbeHit hit;
     TraceEvent event;
     if (!identify(events, &record->header, record->cookie, &hit, &event))
@@ -149,3 +171,20 @@ void translate_usdt(const ProbeEvents *events, const struct usdt_record *record)
     deliver(&hit, &event);
     trace_unref(event.topic);
 }
+
+static bool is_asked(const SessionOptions *options)
+{
+    return options->spans || options->usdts || options->tokio_polls;
+}
+
+const Source probe_source = {
+    .option = "--span, --usdt and --tokio-polls",
+    .is_asked = is_asked,
+    .programs = {"trap_"},
+    .target_flag = TARGET_PROBES,
+    .records = {{RECORD_CALL, {RECORD_OF(struct call_record)}, translate_call},
+                {RECORD_USDT, {RECORD_OF(struct usdt_record)}, translate_usdt}},
+    .start = start,
+    .stop = stop,
+    .subscribe = subscribe,
+};

@@ -12,6 +12,7 @@ typedef struct Counters {
     uint64_t hits[2]; /* by enum stack_side */
     uint64_t misses[2];
     uint64_t lost_ring_full;
+    uint64_t lost_malformed;
     uint64_t lost_mappings;
     uint64_t lost_unreported;
     uint64_t late;

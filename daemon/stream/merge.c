@@ -5,7 +5,7 @@
 #define USUAL_CAPACITY 8192
 
 typedef struct Input {
-    Staged *records;
+    QueuedRecord *records;
     size_t head;
     size_t tail;
     size_t capacity;
@@ -38,19 +38,19 @@ static void make_room(Input *input)
 {
     size_t count = input->tail - input->head;
     if (count)
-        memmove(input->records, input->records + input->head, count * sizeof(Staged));
+        memmove(input->records, input->records + input->head, count * sizeof(QueuedRecord));
     input->head = 0;
     input->tail = count;
     input->capacity = MAX(USUAL_CAPACITY, count + count / 2);
-    input->records = g_renew(Staged, input->records, input->capacity);
+    input->records = g_renew(QueuedRecord, input->records, input->capacity);
 }
 
-Staged *merge_add(Merge *merge, unsigned input_index, uint64_t time_ns)
+QueuedRecord *merge_add(Merge *merge, unsigned input_index, uint64_t time_ns)
 {
     Input *input = &merge->inputs[input_index];
     if (input->tail == input->capacity)
         make_room(input);
-    Staged *slot = input->records + input->tail++;
+    QueuedRecord *slot = input->records + input->tail++;
     for (; slot > input->records + input->head && slot[-1].header.time_ns > time_ns; slot--)
         slot[0] = slot[-1];
     merge->count++;
@@ -77,7 +77,7 @@ static void find_earliest(Merge *merge)
     }
 }
 
-Staged *merge_peek(Merge *merge, uint64_t horizon_ns)
+QueuedRecord *merge_peek(Merge *merge, uint64_t horizon_ns)
 {
     if (!merge->count)
         return NULL;

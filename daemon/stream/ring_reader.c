@@ -1,45 +1,37 @@
 #include "daemon/stream/ring_reader.h"
 
-#include "daemon/kernel/mapping_feed.h"
+#include "daemon/stream/merge.h"
 #include "lib/base/clock.h"
-#include "lib/base/fd.h"
 
-#include <bpf/libbpf.h>
-#include <sys/epoll.h>
-
+#define STOP_DRAIN (-1)
 #define RECORDS_PER_DRAIN 4096
-#define MAX_STAGED_RECORDS_PER_RING 131072
-#define MAX_STAGED_COPY_BYTES_PER_RING ((size_t)8 << 20)
+#define MAX_QUEUED_RECORDS_PER_RING 131072
+#define MAX_QUEUED_COPY_BYTES_PER_RING ((size_t)8 << 20)
 
 /* Covers a hook that has read the clock but not yet said that it is busy. */
 #define SLACK_NS (200 * NS_PER_US)
 
-typedef struct Ring {
-    Intake *intake;
-    unsigned index;
-    struct ring_buffer *buffer;
-} Ring;
+G_STATIC_ASSERT(RECORD_KIND_COUNT <= UINT8_MAX);
 
-struct Intake {
-    Programs *programs;
+struct RingReader {
+    Kernel *kernel;
     Modules *modules;
     IsTarget is_target;
     void *context;
     Counters *counters;
-    Merge *merge; /* an input for each ring, then one for mappings and losses */
-    MappingFeed *feed;
-    GHashTable *newborn; /* processes whose birth is staged */
+    Merge *merge;        /* an input for each ring, then one for the daemon's own records */
+    GHashTable *newborn; /* the threads whose births are queued */
     size_t copy_bytes;
     uint64_t lost_changes;
-    int epoll_fd;
+    bool has_logged_malformed;
 
-    /* Of the drain that is under way. */
+    /* The drain that is under way. */
     Drained drained;
     uint64_t started_ns;
+    unsigned ring;
     unsigned allowance;
 
-    unsigned ring_count;
-    Ring rings[];
+    RecordLayout layouts[UINT8_MAX + 1]; /* by every value that a header's kind can have */
 };
 
 static bool is_copy(unsigned kind)
@@ -47,110 +39,172 @@ static bool is_copy(unsigned kind)
     return kind == RECORD_USER_COPY || kind == RECORD_KERNEL_COPY;
 }
 
-static bool is_large(unsigned kind)
+/* Whether BPF could recognise such a stack next time, once the daemon has unwound it. */
+static bool stack_is_publishable(enum stack_reason reason)
 {
-    return kind >= RECORD_BIRTH && kind <= RECORD_MAPPING;
+    return reason == REASON_WAIT || reason == REASON_PREEMPTION || reason == REASON_WAKER;
 }
 
-static void stage_large(Intake *intake, unsigned input, struct record_header header, void *record,
+static void queue_large(RingReader *reader, unsigned input, struct record_header *record,
                         size_t size)
 {
-    *merge_add(intake->merge, input, header.time_ns) =
-        (Staged){.large = {.header = header, .record = record, .size = size}};
+    *merge_add(reader->merge, input, record->time_ns) =
+        (QueuedRecord){.large = {*record, record, size}};
 }
 
-static void take_large(const Ring *ring, const struct record_header *header, size_t size)
+static inline void queue_copy(RingReader *reader, unsigned input,
+                              const struct record_header *record, size_t size)
 {
-    Intake *intake = ring->intake;
+    const RecordLayout *layout = &reader->layouts[record->kind];
+    if (record_is_large(layout)) {
+        size_t whole = layout->most_bytes == UINT32_MAX ? size : layout->most_bytes;
+        uint8_t *copy = memcpy(g_malloc(whole), record, size);
+        memset(copy + size, 0, whole - size);
+        queue_large(reader, input, (struct record_header *)copy, size);
+    } else {
+        QueuedRecord *queued = merge_add(reader->merge, input, record->time_ns);
+        *queued = (QueuedRecord){.bytes = {0}};
+        memcpy(queued->bytes, record, size);
+    }
+}
+
+void ring_reader_add(RingReader *reader, const struct record_header *record, size_t size)
+{
+    g_assert(size <= reader->layouts[record->kind].most_bytes);
+    queue_copy(reader, reader->kernel->ring_count, record, size);
+}
+
+static void queue_loss(RingReader *reader, unsigned cpu, uint64_t count, uint64_t first_ns,
+                       uint64_t last_ns)
+{
+    LossRecord loss = {{.time_ns = first_ns, .kind = RECORD_LOSS, .cpu = cpu}, count, last_ns};
+    ring_reader_add(reader, &loss.header, sizeof loss);
+}
+
+/* Nothing in such a record can be trusted, and it may have been a birth or an exit. */
+G_GNUC_NO_INLINE
+static void refuse_malformed(RingReader *reader, const struct record_header *header, size_t size)
+{
+    bool has_header = size >= sizeof *header;
+    if (!reader->has_logged_malformed)
+        g_warning("dropped a record of kind %d and %zu bytes, which no source describes; this is a "
+                  "bug in dial9d",
+                  has_header ? header->kind : -1, size);
+    reader->has_logged_malformed = true;
+    reader->counters->lost_malformed++;
+    reader->drained.lost_track = true;
+    uint64_t time_ns = has_header ? MIN(header->time_ns, reader->started_ns) : 0;
+    queue_loss(reader, 0, 1, time_ns, reader->started_ns);
+}
+
+/* Notes what a large record means for this drain. Returns false if there is no room for it. */
+static bool admit_large(RingReader *reader, const struct record_header *header, size_t size)
+{
     if (is_copy(header->kind)) {
-        intake->drained.has_urgent |= header->detail <= REASON_WAKER;
+        reader->drained.has_urgent |= stack_is_publishable(header->detail);
         /* The ticket of a copy that is dropped here turns out as a missing stack. */
-        if (intake->copy_bytes + size > intake->ring_count * MAX_STAGED_COPY_BYTES_PER_RING)
-            return;
-        intake->copy_bytes += size;
+        if (reader->copy_bytes + size > reader->kernel->ring_count * MAX_QUEUED_COPY_BYTES_PER_RING)
+            return false;
+        reader->copy_bytes += size;
     } else if (header->kind == RECORD_BIRTH) {
         const struct change_record *birth = (const struct change_record *)header;
-        g_hash_table_add(intake->newborn, GUINT_TO_POINTER(birth->thread.tid));
-        intake->drained.has_children |= birth->thread.tid == birth->thread.pid;
+        g_hash_table_add(reader->newborn, GUINT_TO_POINTER(birth->thread.tid));
+        reader->drained.has_children |= birth->thread.tid == birth->thread.pid;
     }
-    stage_large(intake, ring->index, *header, g_memdup2(header, size), size);
+    return true;
 }
 
-/* A negative result makes libbpf stop after this record. */
+/* A kind that has `release` holds pointers, so only the daemon may make it. */
+static bool is_well_formed(const RingReader *reader, const struct record_header *header,
+                           size_t size)
+{
+    if (size < sizeof *header)
+        return false;
+    const RecordLayout *layout = &reader->layouts[header->kind];
+    return size >= layout->least_bytes && size <= layout->most_bytes && !layout->release;
+}
+
+/* Ends this ring's drain, though it has more records, of which none is as early as `horizon_ns`. */
+static int cut_drain_short(RingReader *reader, uint64_t horizon_ns)
+{
+    reader->drained.complete = false;
+    reader->drained.horizon_ns = MIN(reader->drained.horizon_ns, horizon_ns);
+    return STOP_DRAIN;
+}
+
 static int on_ring_record(void *context, void *data, size_t size)
 {
-    const Ring *ring = context;
-    Intake *intake = ring->intake;
+    RingReader *reader = context;
     const struct record_header *header = data;
-    intake->drained.has_urgent |= header->kind == RECORD_EXEC || header->kind == RECORD_NOTICE;
-    if (is_large(header->kind)) {
-        take_large(ring, header, size);
-    } else {
-        Staged *staged = merge_add(intake->merge, ring->index, header->time_ns);
-        *staged = (Staged){0};
-        memcpy(staged, data, size);
+    if (G_UNLIKELY(!is_well_formed(reader, header, size))) {
+        refuse_malformed(reader, header, size);
+        /* With no time to go by, a drain that has to end here cannot let anything pass. */
+        return --reader->allowance ? 0 : cut_drain_short(reader, 0);
     }
+    const RecordLayout *layout = &reader->layouts[header->kind];
+    reader->drained.has_urgent |= layout->is_urgent;
+    if (!record_is_large(layout) || admit_large(reader, header, size))
+        queue_copy(reader, reader->ring, header, size);
 
-    if (header->time_ns > intake->started_ns)
-        return -1;
-    if (--intake->allowance)
-        return 0;
-    intake->drained.complete = false;
-    intake->drained.horizon_ns = MIN(intake->drained.horizon_ns, header->time_ns - SLACK_NS);
-    return -1;
+    if (header->time_ns > reader->started_ns)
+        return STOP_DRAIN;
+    return --reader->allowance ? 0 : cut_drain_short(reader, header->time_ns - SLACK_NS);
 }
 
 /* The file is opened at once, since the process may be gone by the time the record's turn comes. */
 static void on_mapping(void *context, pid_t pid, const MappingInfo *info)
 {
-    Intake *intake = context;
-    bool is_own = intake->is_target(intake->context, pid) ||
-                  g_hash_table_contains(intake->newborn, GINT_TO_POINTER(pid));
-    intake->drained.has_own_mappings |= is_own;
-    intake->drained.has_other_mappings |= !is_own;
+    RingReader *reader = context;
+    bool is_own = reader->is_target(reader->context, pid) ||
+                  g_hash_table_contains(reader->newborn, GINT_TO_POINTER(pid));
+    reader->drained.has_own_mappings |= is_own;
+    reader->drained.has_other_mappings |= !is_own;
 
     size_t path_size = strlen(info->path) + 1;
-    StagedMapping *mapping = g_malloc(sizeof *mapping + path_size);
+    MappingRecord *mapping = g_malloc(sizeof *mapping + path_size);
+    mapping->header =
+        (struct record_header){.time_ns = info->time_ns, .kind = RECORD_MAPPING, .tid = pid};
     mapping->info = *info;
     mapping->info.path = memcpy(mapping->path, info->path, path_size);
-    mapping->module = is_own ? modules_open(intake->modules, pid, info) : NULL;
-    struct record_header header = {.time_ns = info->time_ns, .kind = RECORD_MAPPING, .tid = pid};
-    stage_large(intake, intake->ring_count, header, mapping, 0);
+    mapping->module = is_own ? modules_open(reader->modules, pid, info) : NULL;
+    queue_large(reader, reader->kernel->ring_count, &mapping->header, 0);
+}
+
+static void release_mapping(void *record)
+{
+    g_clear_pointer(&((MappingRecord *)record)->module, module_unref);
 }
 
 static void on_lost_mappings(void *context, uint64_t count)
 {
-    Intake *intake = context;
-    intake->counters->lost_mappings += count;
-    intake->drained.lost_track = true;
+    RingReader *reader = context;
+    reader->counters->lost_mappings += count;
+    reader->drained.lost_track = true;
 }
 
-static void take_losses(Intake *intake)
+static void take_losses(RingReader *reader)
 {
     uint64_t lost_changes = 0;
-    for (unsigned cpu = 0; cpu < programs_cpu_count(intake->programs); cpu++) {
-        volatile struct cpu_state *state = programs_cpu_state(intake->programs, cpu);
+    for (unsigned cpu = 0; cpu < reader->kernel->cpu_count; cpu++) {
+        volatile struct cpu_state *state = &reader->kernel->cpu_states[cpu];
         uint64_t lost = state->lost_events, first_ns = state->lost_first_ns;
         lost_changes += state->lost_changes;
         if (lost == state->lost_seen)
             continue;
-        *merge_add(intake->merge, intake->ring_count, first_ns) = (Staged){
-            .loss.header = {.time_ns = first_ns, .kind = RECORD_LOSS, .cpu = cpu},
-            .loss.count = lost - state->lost_seen,
-            .loss.end_ns = state->lost_last_ns,
-        };
+        reader->counters->lost_ring_full += lost - state->lost_seen;
+        queue_loss(reader, cpu, lost - state->lost_seen, first_ns, state->lost_last_ns);
         state->lost_seen = lost;
     }
-    intake->drained.lost_track |= lost_changes != intake->lost_changes;
-    intake->lost_changes = lost_changes;
+    reader->drained.lost_track |= lost_changes != reader->lost_changes;
+    reader->lost_changes = lost_changes;
 }
 
-static uint64_t find_horizon_ns(const Intake *intake)
+static uint64_t find_horizon_ns(const RingReader *reader)
 {
     uint64_t horizon_ns = monotonic_ns() - SLACK_NS;
-    for (unsigned cpu = 0; cpu < programs_cpu_count(intake->programs); cpu++) {
+    for (unsigned cpu = 0; cpu < reader->kernel->cpu_count; cpu++) {
         /* A time of 0, for no hook, wraps around. */
-        volatile struct cpu_state *state = programs_cpu_state(intake->programs, cpu);
+        volatile struct cpu_state *state = &reader->kernel->cpu_states[cpu];
         uint64_t guarded_ns = state->busy_since_ns - 1,
                  unguarded_ns = state->unguarded_since_ns - 1;
         horizon_ns = MIN(horizon_ns, MIN(guarded_ns, unguarded_ns));
@@ -158,125 +212,101 @@ static uint64_t find_horizon_ns(const Intake *intake)
     return horizon_ns;
 }
 
-Drained intake_drain(Intake *intake)
+Drained ring_reader_drain(RingReader *reader)
 {
-    struct epoll_event edges[64];
-    epoll_wait(intake->epoll_fd, edges, G_N_ELEMENTS(edges), 0);
-
-    intake->drained = (Drained){.horizon_ns = find_horizon_ns(intake), .complete = true};
-    intake->started_ns = monotonic_ns();
-    for (unsigned i = 0; i < intake->ring_count; i++) {
-        intake->allowance = RECORDS_PER_DRAIN;
-        ring_buffer__consume(intake->rings[i].buffer);
+    Kernel *kernel = reader->kernel;
+    reader->drained = (Drained){.horizon_ns = find_horizon_ns(reader), .complete = true};
+    reader->started_ns = monotonic_ns();
+    for (reader->ring = 0; reader->ring < kernel->ring_count; reader->ring++) {
+        reader->allowance = RECORDS_PER_DRAIN;
+        kernel->ops->drain_ring(kernel, reader->ring);
     }
-    mapping_feed_drain(intake->feed);
-    take_losses(intake);
-    return intake->drained;
+    kernel->ops->drain_mappings(kernel);
+    take_losses(reader);
+    return reader->drained;
 }
 
-void intake_add_reading(Intake *intake, uint64_t time_ns, pid_t pid, const TraceTopic *topic,
-                        uint64_t value)
+QueuedRecord *ring_reader_peek(RingReader *reader, uint64_t horizon_ns)
 {
-    struct record_header header = {.time_ns = time_ns, .kind = RECORD_READING, .tid = pid};
-    *merge_add(intake->merge, intake->ring_count, time_ns) =
-        (Staged){.reading = {header, trace_ref(topic), value}};
+    return merge_peek(reader->merge, horizon_ns);
 }
 
-Staged *intake_peek(Intake *intake, uint64_t horizon_ns)
+void *ring_reader_contents(const RingReader *reader, QueuedRecord *queued)
 {
-    return merge_peek(intake->merge, horizon_ns);
+    return record_contents(queued, &reader->layouts[queued->header.kind]);
 }
 
-void intake_pop(Intake *intake, Staged *staged)
+void ring_reader_pop(RingReader *reader, QueuedRecord *queued)
 {
-    unsigned kind = staged->header.kind;
-    if (is_large(kind)) {
-        void *record = staged->large.record;
+    unsigned kind = queued->header.kind;
+    const RecordLayout *layout = &reader->layouts[kind];
+    if (layout->release)
+        layout->release(record_contents(queued, layout));
+    if (record_is_large(layout)) {
+        void *record = queued->large.record;
         if (is_copy(kind))
-            intake->copy_bytes -= staged->large.size;
-        else if (kind == RECORD_MAPPING)
-            g_clear_pointer(&((StagedMapping *)record)->module, module_unref);
+            reader->copy_bytes -= queued->large.size;
         else if (kind == RECORD_BIRTH)
-            g_hash_table_remove(intake->newborn,
+            g_hash_table_remove(reader->newborn,
                                 GUINT_TO_POINTER(((struct change_record *)record)->thread.tid));
         g_free(record);
-    } else if (kind == RECORD_READING) {
-        trace_unref(staged->reading.topic);
     }
-    merge_pop(intake->merge);
+    merge_pop(reader->merge);
 }
 
-bool intake_is_full(const Intake *intake)
+bool ring_reader_is_full(const RingReader *reader)
 {
-    return merge_count(intake->merge) > intake->ring_count * MAX_STAGED_RECORDS_PER_RING;
+    return merge_count(reader->merge) >
+           (size_t)reader->kernel->ring_count * MAX_QUEUED_RECORDS_PER_RING;
 }
 
-static bool open_ring(Intake *intake, unsigned index, GError **error)
+void ring_reader_accept(RingReader *reader, enum record_kind kind, const RecordLayout *layout)
 {
-    Ring *ring = &intake->rings[index];
-    int fd = programs_ring_fd(intake->programs, index);
-    *ring = (Ring){intake, index, ring_buffer__new(fd, on_ring_record, ring, NULL)};
-    /* Edge-triggered, unlike libbpf's own, because a busy ring is never empty. */
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    if (!ring->buffer || epoll_ctl(intake->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
-        return fail_errno(error, "cannot map a ring buffer");
-    return true;
+    g_assert(!reader->layouts[kind].most_bytes);
+    reader->layouts[kind] = *layout;
 }
 
-bool intake_reopen_mappings(Intake *intake, GError **error)
+bool ring_reader_attach(RingReader *reader, GError **error)
 {
-    MappingListener listener = {.mapped = on_mapping, .lost = on_lost_mappings, .context = intake};
-    MappingFeed *feed = mapping_feed_open(programs_cpu_count(intake->programs), listener, error);
-    if (!feed)
-        return false;
-    mapping_feed_free(intake->feed);
-    intake->feed = feed;
-    return true;
+    KernelListener listener = {on_ring_record, on_mapping, on_lost_mappings, reader};
+    return reader->kernel->ops->attach(reader->kernel, &listener, error);
 }
 
-Intake *intake_new(Programs *programs, Modules *modules, IsTarget is_target, void *context,
-                   Counters *counters, GError **error)
+RingReader *ring_reader_new(Kernel *kernel, Modules *modules, IsTarget is_target, void *context,
+                            Counters *counters)
 {
-    unsigned ring_count = programs_ring_count(programs);
-    g_autoptr(Intake) intake = g_malloc0(sizeof *intake + ring_count * sizeof(Ring));
-    *intake = (Intake){
-        .programs = programs,
+    RingReader *reader = g_new(RingReader, 1);
+    *reader = (RingReader){
+        .kernel = kernel,
         .modules = modules,
         .is_target = is_target,
         .context = context,
         .counters = counters,
-        .merge = merge_new(ring_count + 1),
+        .merge = merge_new(kernel->ring_count + 1),
         .newborn = g_hash_table_new(NULL, NULL),
-        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-        .ring_count = ring_count,
+        .layouts =
+            {
+                [RECORD_NOTICE] = {RECORD_OF(struct record_header), .is_urgent = true},
+                [RECORD_PRIVILEGE] = {RECORD_OF(struct record_header)},
+                [RECORD_BIRTH] = {RECORD_OF(struct change_record)},
+                [RECORD_EXEC] = {RECORD_OF(struct change_record), .is_urgent = true},
+                [RECORD_RENAME] = {RECORD_OF(struct change_record)},
+                [RECORD_USER_COPY] = {RECORD_AT_LEAST(struct user_copy)},
+                [RECORD_KERNEL_COPY] = {RECORD_AT_LEAST(struct kernel_copy)},
+                [RECORD_MAPPING] = {RECORD_AT_LEAST(MappingRecord), .release = release_mapping},
+                [RECORD_LOSS] = {RECORD_OF(LossRecord)},
+            },
     };
-    for (unsigned i = 0; i < ring_count; i++)
-        if (!open_ring(intake, i, error))
-            return NULL;
-    return intake_reopen_mappings(intake, error) ? g_steal_pointer(&intake) : NULL;
+    return reader;
 }
 
-void intake_free(Intake *intake)
+void ring_reader_free(RingReader *reader)
 {
-    if (!intake)
+    if (!reader)
         return;
-    for (Staged *staged; (staged = intake_peek(intake, UINT64_MAX));)
-        intake_pop(intake, staged);
-    for (unsigned i = 0; i < intake->ring_count; i++)
-        ring_buffer__free(intake->rings[i].buffer);
-    mapping_feed_free(intake->feed);
-    merge_free(intake->merge);
-    g_hash_table_unref(intake->newborn);
-    fd_close(&intake->epoll_fd);
-    g_free(intake);
-}
-
-int intake_ring_fd(const Intake *intake)
-{
-    return intake->epoll_fd;
-}
-
-int intake_mapping_fd(const Intake *intake)
-{
-    return mapping_feed_fd(intake->feed);
+    for (QueuedRecord *queued; (queued = ring_reader_peek(reader, UINT64_MAX));)
+        ring_reader_pop(reader, queued);
+    merge_free(reader->merge);
+    g_hash_table_unref(reader->newborn);
+    g_free(reader);
 }

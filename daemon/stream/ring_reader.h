@@ -1,32 +1,38 @@
 /* Drains the kernel's rings, mapping reports and loss counters into one stream in time order. */
 #pragma once
 
-#include "daemon/kernel/programs.h"
-#include "daemon/stacks/modules.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/stream/counters.h"
-#include "daemon/stream/merge.h"
+#include "daemon/stream/record.h"
 
-typedef struct Intake Intake;
+typedef struct RingReader RingReader;
 
-/* The `large.record` of RECORD_MAPPING, whose header has the process as its tid. */
-typedef struct StagedMapping {
+/* RECORD_MAPPING. The header's tid is the process. */
+typedef struct MappingRecord {
+    struct record_header header;
     MappingInfo info;
     Module *module; /* NULL if the process was not known to be a target when this was drained */
     char path[];
-} StagedMapping;
+} MappingRecord;
+
+/* RECORD_LOSS */
+typedef struct LossRecord {
+    struct record_header header;
+    uint64_t count; /* of events */
+    uint64_t end_ns;
+} LossRecord;
 
 typedef bool (*IsTarget)(void *context, pid_t pid);
 
-Intake *intake_new(Programs *programs, Modules *modules, IsTarget is_target, void *context,
-                   Counters *counters, GError **error);
-void intake_free(Intake *intake);
+RingReader *ring_reader_new(Kernel *kernel, Modules *modules, IsTarget is_target, void *context,
+                            Counters *counters);
+void ring_reader_free(RingReader *reader);
 
-/* Listens for mappings afresh, on the CPUs that are online now. Its descriptor changes. */
-bool intake_reopen_mappings(Intake *intake, GError **error);
+/* Lets in a source's kind of record. Any other kind, or a wrong size, is logged and counted. */
+void ring_reader_accept(RingReader *reader, enum record_kind kind, const RecordLayout *layout);
 
-/* These become readable when BPF wakes the daemon, and when any process maps code. */
-int intake_ring_fd(const Intake *intake);
-int intake_mapping_fd(const Intake *intake);
+/* Starts the kernel's hooks. */
+bool ring_reader_attach(RingReader *reader, GError **error);
 
 typedef struct Drained {
     uint64_t horizon_ns;   /* no record up to this time is still to come */
@@ -39,17 +45,15 @@ typedef struct Drained {
 } Drained;
 
 /* Takes in a bounded number of records. */
-Drained intake_drain(Intake *intake);
+Drained ring_reader_drain(RingReader *reader);
 
-/* Stages the value that one of a process's counters had just now. */
-void intake_add_reading(Intake *intake, uint64_t time_ns, pid_t pid, const TraceTopic *topic,
-                        uint64_t value);
+/* Queues a copy of a record that the daemon has made itself. */
+void ring_reader_add(RingReader *reader, const struct record_header *record, size_t size);
 
-/* The earliest record up to the horizon, or NULL. It stays until intake_pop() frees it. */
-Staged *intake_peek(Intake *intake, uint64_t horizon_ns);
-void intake_pop(Intake *intake, Staged *staged);
+/* The earliest record up to the horizon, or NULL. It stays until ring_reader_pop() frees it. */
+QueuedRecord *ring_reader_peek(RingReader *reader, uint64_t horizon_ns);
+void *ring_reader_contents(const RingReader *reader, QueuedRecord *queued);
+void ring_reader_pop(RingReader *reader, QueuedRecord *queued);
 
 /* Whether so much has piled up that nothing may be waited for any longer. */
-bool intake_is_full(const Intake *intake);
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Intake, intake_free)
+bool ring_reader_is_full(const RingReader *reader);

@@ -3,13 +3,13 @@
 #include "lib/base/clock.h"
 
 /*
- * One source for all three, so that they make a single call when they coincide. It keeps its own
- * time, since setting GLib's costs the main loop another turn.
+ * One GSource serves the rings, the mappings and the time, so that they make a single call when
+ * they coincide. It keeps its own time, since setting GLib's costs the main loop another turn.
  */
-struct Alarm {
+struct WakeupSource {
     GSource source;
     uint64_t time_ns;
-    void (*ring)(void *context);
+    void (*wake)(void *context);
     void *context;
     int mapping_fd;
     gpointer mapping_tag;
@@ -17,7 +17,7 @@ struct Alarm {
 
 static gboolean prepare(GSource *source, gint *timeout_ms)
 {
-    uint64_t time_ns = ((Alarm *)source)->time_ns, now_ns = monotonic_ns();
+    uint64_t time_ns = ((WakeupSource *)source)->time_ns, now_ns = monotonic_ns();
     uint64_t left_ns = time_ns - MIN(now_ns, time_ns);
     *timeout_ms = (gint)((MIN(left_ns, 60 * NS_PER_S) + NS_PER_MS - 1) / NS_PER_MS);
     return !left_ns;
@@ -25,53 +25,52 @@ static gboolean prepare(GSource *source, gint *timeout_ms)
 
 static gboolean check(GSource *source)
 {
-    return ((Alarm *)source)->time_ns <= monotonic_ns();
+    return ((WakeupSource *)source)->time_ns <= monotonic_ns();
 }
 
 static gboolean dispatch(GSource *source, G_GNUC_UNUSED GSourceFunc callback,
                          G_GNUC_UNUSED gpointer data)
 {
-    Alarm *alarm = (Alarm *)source;
-    alarm->time_ns = UINT64_MAX;
-    alarm->ring(alarm->context);
+    WakeupSource *wakeup = (WakeupSource *)source;
+    wakeup->time_ns = UINT64_MAX;
+    wakeup->wake(wakeup->context);
     return G_SOURCE_CONTINUE;
 }
 
-Alarm *alarm_new(int ring_fd, void (*ring)(void *context), void *context)
+WakeupSource *wakeup_source_new(int ring_fd, void (*wake)(void *context), void *context)
 {
     static GSourceFuncs functions = {.prepare = prepare, .check = check, .dispatch = dispatch};
-    Alarm *alarm = (Alarm *)g_source_new(&functions, sizeof *alarm);
-    alarm->time_ns = UINT64_MAX;
-    alarm->ring = ring;
-    alarm->context = context;
-    alarm->mapping_fd = -1;
-    g_source_add_unix_fd(&alarm->source, ring_fd, G_IO_IN);
-    /* It never does, but otherwise GLib takes its descriptors out and puts them back at each call.
-     */
-    g_source_set_can_recurse(&alarm->source, true);
-    g_source_attach(&alarm->source, NULL);
-    return alarm;
+    WakeupSource *wakeup = (WakeupSource *)g_source_new(&functions, sizeof *wakeup);
+    wakeup->time_ns = UINT64_MAX;
+    wakeup->wake = wake;
+    wakeup->context = context;
+    wakeup->mapping_fd = -1;
+    g_source_add_unix_fd(&wakeup->source, ring_fd, G_IO_IN);
+    /* It never recurses, but without this GLib removes and re-adds its descriptors at each call. */
+    g_source_set_can_recurse(&wakeup->source, true);
+    g_source_attach(&wakeup->source, NULL);
+    return wakeup;
 }
 
-void alarm_free(Alarm *alarm)
+void wakeup_source_free(WakeupSource *wakeup)
 {
-    if (!alarm)
+    if (!wakeup)
         return;
-    g_source_destroy(&alarm->source);
-    g_source_unref(&alarm->source);
+    g_source_destroy(&wakeup->source);
+    g_source_unref(&wakeup->source);
 }
 
-void alarm_set_mapping_fd(Alarm *alarm, int fd)
+void wakeup_source_set_mapping_fd(WakeupSource *wakeup, int fd)
 {
-    if (fd == alarm->mapping_fd)
+    if (fd == wakeup->mapping_fd)
         return;
-    if (alarm->mapping_tag)
-        g_source_remove_unix_fd(&alarm->source, alarm->mapping_tag);
-    alarm->mapping_fd = fd;
-    alarm->mapping_tag = fd < 0 ? NULL : g_source_add_unix_fd(&alarm->source, fd, G_IO_IN);
+    if (wakeup->mapping_tag)
+        g_source_remove_unix_fd(&wakeup->source, wakeup->mapping_tag);
+    wakeup->mapping_fd = fd;
+    wakeup->mapping_tag = fd < 0 ? NULL : g_source_add_unix_fd(&wakeup->source, fd, G_IO_IN);
 }
 
-void alarm_set(Alarm *alarm, uint64_t time_ns)
+void wakeup_source_set_time(WakeupSource *wakeup, uint64_t time_ns)
 {
-    alarm->time_ns = MIN(alarm->time_ns, time_ns);
+    wakeup->time_ns = MIN(wakeup->time_ns, time_ns);
 }

@@ -5,13 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct Alarm Alarm;
+typedef struct WakeupSource WakeupSource;
 
-Alarm *alarm_new(int ring_fd, void (*ring)(void *context), void *context);
-void alarm_free(Alarm *alarm);
+WakeupSource *wakeup_source_new(int ring_fd, void (*wake)(void *context), void *context);
+void wakeup_source_free(WakeupSource *wakeup);
 
 /* -1 stops listening for mappings. */
-void alarm_set_mapping_fd(Alarm *alarm, int fd);
+void wakeup_source_set_mapping_fd(WakeupSource *wakeup, int fd);
 
-/* Makes it go off by that time on the monotonic clock, at the latest. */
-void alarm_set(Alarm *alarm, uint64_t time_ns);
+/* Has `wake` called by that time on the monotonic clock, at the latest. */
+void wakeup_source_set_time(WakeupSource *wakeup, uint64_t time_ns);

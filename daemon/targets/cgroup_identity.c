@@ -52,54 +52,54 @@ static char *container_id_in(const char *name)
 }
 
 /* The outermost unit and container count: whoever owns those can name the groups below at will. */
-Placement *placement_parse(const char *cgroups)
+CgroupIdentity *cgroup_identity_parse(const char *cgroups)
 {
-    Placement *placement = g_rc_box_new0(Placement);
-    placement->cgroups = g_strdup(cgroups);
-    placement->cgroup = main_path(cgroups);
-    g_auto(GStrv) names = g_strsplit(placement->cgroup, "/", -1);
+    CgroupIdentity *identity = g_rc_box_new0(CgroupIdentity);
+    identity->text = g_strdup(cgroups);
+    identity->cgroup = main_path(cgroups);
+    g_auto(GStrv) names = g_strsplit(identity->cgroup, "/", -1);
     for (char **name = names; *name; name++) {
-        if (!placement->unit && is_unit(*name))
-            placement->unit = g_strdup(*name);
-        if (!placement->container_id)
-            placement->container_id = container_id_in(*name);
+        if (!identity->unit && is_unit(*name))
+            identity->unit = g_strdup(*name);
+        if (!identity->container_id)
+            identity->container_id = container_id_in(*name);
     }
-    return placement;
+    return identity;
 }
 
-Placement *placement_ref(Placement *placement)
+CgroupIdentity *cgroup_identity_ref(CgroupIdentity *identity)
 {
-    return placement ? g_rc_box_acquire(placement) : NULL;
+    return identity ? g_rc_box_acquire(identity) : NULL;
 }
 
-static void placement_clear(gpointer pointer)
+static void cgroup_identity_clear(gpointer pointer)
 {
-    Placement *placement = pointer;
-    g_free(placement->cgroups);
-    g_free(placement->cgroup);
-    g_free(placement->unit);
-    g_free(placement->container_id);
-    g_free(placement->pod);
-    g_free(placement->pod_namespace);
-    g_free(placement->container);
+    CgroupIdentity *identity = pointer;
+    g_free(identity->text);
+    g_free(identity->cgroup);
+    g_free(identity->unit);
+    g_free(identity->container_id);
+    g_free(identity->pod);
+    g_free(identity->pod_namespace);
+    g_free(identity->container);
 }
 
-void placement_unref(Placement *placement)
+void cgroup_identity_unref(CgroupIdentity *identity)
 {
-    if (placement)
-        g_rc_box_release_full(placement, placement_clear);
+    if (identity)
+        g_rc_box_release_full(identity, cgroup_identity_clear);
 }
 
-bool placement_lacks_pod(const Placement *placement)
+bool cgroup_identity_lacks_pod(const CgroupIdentity *identity)
 {
-    return placement && placement->container_id && !placement->pod &&
-           strstr(placement->cgroup, "kubepods");
+    return identity && identity->container_id && !identity->pod &&
+           strstr(identity->cgroup, "kubepods");
 }
 
 /* The link is POD_NAMESPACE_CONTAINER-ID.log, and none of those names can hold an underscore. */
-bool placement_find_pod(Placement *placement, const char *container_logs)
+bool cgroup_identity_find_pod(CgroupIdentity *identity, const char *container_logs)
 {
-    g_autofree char *suffix = g_strdup_printf("-%s.log", placement->container_id);
+    g_autofree char *suffix = g_strdup_printf("-%s.log", identity->container_id);
     g_autoptr(GDir) logs = g_dir_open(container_logs, 0, NULL);
     for (const char *link; logs && (link = g_dir_read_name(logs));) {
         if (!g_str_has_suffix(link, suffix))
@@ -108,19 +108,18 @@ bool placement_find_pod(Placement *placement, const char *container_logs)
         g_auto(GStrv) names = g_strsplit_set(stem, "_\n", -1);
         if (g_strv_length(names) != 3)
             continue;
-        placement->pod = g_strdup(names[0]);
-        placement->pod_namespace = g_strdup(names[1]);
-        placement->container = g_strdup(names[2]);
+        identity->pod = g_strdup(names[0]);
+        identity->pod_namespace = g_strdup(names[1]);
+        identity->container = g_strdup(names[2]);
         return true;
     }
     return false;
 }
 
-/* The kernel lists the unified hierarchy last, and it has only the controllers that no other has.
- */
-char *placement_cpu_cgroup(const Placement *placement, char **mount)
+/* The unified hierarchy is listed last, and has only the controllers that no other has. */
+char *cgroup_identity_cpu_cgroup(const CgroupIdentity *identity, char **mount)
 {
-    g_auto(GStrv) lines = g_strsplit(placement->cgroups, "\n", -1);
+    g_auto(GStrv) lines = g_strsplit(identity->text, "\n", -1);
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) fields = split_line(*line);
         g_auto(GStrv) controllers = fields ? g_strsplit(fields[CONTROLLERS], ",", -1) : NULL;
@@ -161,11 +160,11 @@ static bool cgroup_matches(const char *cgroups, const char *pattern)
     return false;
 }
 
-static bool unit_matches(const Placement *placement, const char *unit)
+static bool unit_matches(const CgroupIdentity *identity, const char *unit)
 {
     bool has_type = is_unit(unit) || g_str_has_suffix(unit, ".slice");
     g_autofree char *glob = g_strconcat(unit, has_type ? "" : ".service", NULL);
-    g_auto(GStrv) names = g_strsplit(placement->cgroup, "/", -1);
+    g_auto(GStrv) names = g_strsplit(identity->cgroup, "/", -1);
     for (char **name = names; *name; name++) {
         if (fnmatch(glob, *name, FNM_NOESCAPE) == 0)
             return true;
@@ -175,13 +174,13 @@ static bool unit_matches(const Placement *placement, const char *unit)
     return false;
 }
 
-bool placement_matches(const Placement *placement, const Selector *selector)
+bool cgroup_identity_matches(const CgroupIdentity *identity, const Selector *selector)
 {
-    if (!placement)
+    if (!identity)
         return !selector->cgroup && !selector->unit && !selector->container;
-    const char *id = placement->container_id ? placement->container_id : "";
-    return (!selector->cgroup || cgroup_matches(placement->cgroups, selector->cgroup)) &&
-           (!selector->unit || unit_matches(placement, selector->unit)) &&
+    const char *id = identity->container_id ? identity->container_id : "";
+    return (!selector->cgroup || cgroup_matches(identity->text, selector->cgroup)) &&
+           (!selector->unit || unit_matches(identity, selector->unit)) &&
            (!selector->container ||
             g_ascii_strncasecmp(id, selector->container, strlen(selector->container)) == 0);
 }
@@ -199,38 +198,36 @@ static gint compare_keys(gconstpointer a, gconstpointer b, G_GNUC_UNUSED gpointe
 }
 
 /* A scope is no service: each login, and each run of a container, makes one of a new name. */
-static char *service_from(const Placement *placement, const char *source)
+static char *service_from(const CgroupIdentity *identity, const char *source)
 {
-    const char *unit = placement->unit;
+    const char *unit = identity->unit;
     if (g_str_equal(source, "namespace"))
-        return g_strdup(placement->pod_namespace);
+        return g_strdup(identity->pod_namespace);
     if (g_str_equal(source, "container"))
-        return g_strdup(placement->container)
-                   ?: g_strndup(placement->container_id, SHORT_ID_DIGITS);
+        return g_strdup(identity->container) ?: g_strndup(identity->container_id, SHORT_ID_DIGITS);
     return unit && g_str_has_suffix(unit, ".service")
                ? g_strndup(unit, strlen(unit) - strlen(".service"))
                : NULL;
 }
 
-char *placement_labels(const Placement *placement, const SessionOptions *options)
+char *cgroup_identity_labels(const CgroupIdentity *identity, const SessionOptions *options)
 {
     g_autoptr(GTree) labels = g_tree_new_full(compare_keys, NULL, g_free, NULL);
-    if (placement) {
-        g_tree_insert(labels, g_strdup("cgroup"), placement->cgroup);
-        g_tree_insert(labels, g_strdup("unit"), placement->unit);
-        g_tree_insert(labels, g_strdup("container_id"), placement->container_id);
-        g_tree_insert(labels, g_strdup("pod"), placement->pod);
-        g_tree_insert(labels, g_strdup("namespace"), placement->pod_namespace);
-        g_tree_insert(labels, g_strdup("container"), placement->container);
+    if (identity) {
+        g_tree_insert(labels, g_strdup("cgroup"), identity->cgroup);
+        g_tree_insert(labels, g_strdup("unit"), identity->unit);
+        g_tree_insert(labels, g_strdup("container_id"), identity->container_id);
+        g_tree_insert(labels, g_strdup("pod"), identity->pod);
+        g_tree_insert(labels, g_strdup("namespace"), identity->pod_namespace);
+        g_tree_insert(labels, g_strdup("container"), identity->container);
     }
     for (char **extra = options->labels; extra && *extra; extra++) {
         char *equals = strchr(*extra, '=');
         g_tree_insert(labels, g_strndup(*extra, equals - *extra), equals + 1);
     }
     g_autofree char *service = NULL;
-    for (char **source = options->service_from; placement && source && *source && !service;
-         source++)
-        service = service_from(placement, *source);
+    for (char **source = options->service_from; identity && source && *source && !service; source++)
+        service = service_from(identity, *source);
     if (service)
         g_tree_insert(labels, g_strdup("service"), service);
     GString *text = g_string_new(NULL);

@@ -5,33 +5,33 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
-typedef struct Placement {
-    char *cgroups; /* the text of /proc/PID/cgroup */
-    char *cgroup;  /* its path in the unified hierarchy, or else the most telling one */
-    char *unit;    /* these may be NULL */
+typedef struct CgroupIdentity {
+    char *text;   /* of /proc/PID/cgroup */
+    char *cgroup; /* its path in the unified hierarchy, or else the most telling one */
+    char *unit;   /* these may be NULL */
     char *container_id;
     char *pod;
     char *pod_namespace;
     char *container;
-} Placement;
+} CgroupIdentity;
 
 /* Counted, so that a child shares its parent's. */
-Placement *placement_parse(const char *cgroups);
-Placement *placement_ref(Placement *placement);
-void placement_unref(Placement *placement);
+CgroupIdentity *cgroup_identity_parse(const char *cgroups);
+CgroupIdentity *cgroup_identity_ref(CgroupIdentity *identity);
+void cgroup_identity_unref(CgroupIdentity *identity);
 
-bool placement_lacks_pod(const Placement *placement);
+bool cgroup_identity_lacks_pod(const CgroupIdentity *identity);
 
 /* Looks for the link that the kubelet makes to the container's log. Returns whether it is there. */
-bool placement_find_pod(Placement *placement, const char *container_logs);
+bool cgroup_identity_find_pod(CgroupIdentity *identity, const char *container_logs);
 
 /* Its path in the hierarchy that has the CPU controller, and where that is mounted; or NULL. */
-char *placement_cpu_cgroup(const Placement *placement, char **mount);
+char *cgroup_identity_cpu_cgroup(const CgroupIdentity *identity, char **mount);
 
 /* Whether it meets the selector's cgroup, unit and container. NULL meets none of them. */
-bool placement_matches(const Placement *placement, const Selector *selector);
+bool cgroup_identity_matches(const CgroupIdentity *identity, const Selector *selector);
 
-/* Its labels and the session's, in the form of TraceProcess.labels. The placement may be NULL. */
-char *placement_labels(const Placement *placement, const SessionOptions *options);
+/* Its labels and the session's, in the form of TraceProcess.labels. The identity may be NULL. */
+char *cgroup_identity_labels(const CgroupIdentity *identity, const SessionOptions *options);
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Placement, placement_unref)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CgroupIdentity, cgroup_identity_unref)

@@ -5,12 +5,12 @@
 static Process *add_child(Targets *targets, const Process *parent,
                           const struct thread_identity *identity)
 {
-    Process *child = roster_process(targets->roster, (pid_t)identity->pid);
+    Process *child = thread_table_find_process(targets->threads, (pid_t)identity->pid);
     if (child == parent || (child && child->born_ns > identity->process_born_ns))
         return NULL;
     if (!child || child->born_ns != identity->process_born_ns) {
         child = targets_add_process(targets, identity);
-        child->placement = placement_ref(parent->placement);
+        child->cgroups = cgroup_identity_ref(parent->cgroups);
         const AddressSpace *space = resolver_space(targets->resolver, parent->space);
         targets_set_space(targets, child, identity->space, address_space_fork(space, child->pid));
     }
@@ -20,13 +20,13 @@ static Process *add_child(Targets *targets, const Process *parent,
             process_subscribe(child, subscription);
     }
     /* It inherited its parent's mode, which may have been wider, or may since have changed. */
-    return targets_settle(targets, child) ? child : NULL;
+    return targets_apply_mode(targets, child) ? child : NULL;
 }
 
-void follow_birth(Targets *targets, const struct change_record *record)
+void lifecycle_on_birth(Targets *targets, const struct change_record *record)
 {
     const struct thread_identity *identity = &record->thread;
-    const Thread *creator = roster_thread(targets->roster, record->header.tid);
+    const Thread *creator = thread_table_find(targets->threads, record->header.tid);
     if (!creator) {
         targets_release_stray(targets, identity->tid);
         return;
@@ -36,8 +36,8 @@ void follow_birth(Targets *targets, const struct change_record *record)
         process = add_child(targets, process, identity);
     const Thread *thread = process ? targets_add_thread(targets, process, identity) : NULL;
 
-    for (unsigned i = 0; thread && i < thread->view_count; i++) {
-        const Subscription *subscription = thread->views[i].subscription;
+    for (unsigned i = 0; thread && i < thread->session_count; i++) {
+        const Subscription *subscription = thread->sessions[i].subscription;
         thread_announce(thread, subscription,
                         (TraceEvent){.time_ns = targets->time_ns,
                                      .type = EVENT_BORN,
@@ -51,9 +51,9 @@ static void rename_thread(const Targets *targets, Thread *thread, const char *na
     thread_announce(thread, NULL, (TraceEvent){.time_ns = targets->time_ns, .type = EVENT_RENAME});
 }
 
-void follow_rename(Targets *targets, const struct change_record *record)
+void lifecycle_on_rename(Targets *targets, const struct change_record *record)
 {
-    Thread *thread = roster_thread(targets->roster, record->header.tid);
+    Thread *thread = thread_table_find(targets->threads, record->header.tid);
     if (thread && record->header.time_ns >= thread->process->listed_ns)
         rename_thread(targets, thread, record->thread.name);
 }
@@ -63,7 +63,7 @@ static Thread *follow_exec_thread(Targets *targets, Process *process,
                                   const struct change_record *record)
 {
     struct thread_identity identity = record->thread;
-    Thread *thread = roster_thread(targets->roster, record->header.tid);
+    Thread *thread = thread_table_find(targets->threads, record->header.tid);
     if (thread && thread->tid == identity.tid) {
         rename_thread(targets, thread, identity.name);
         return thread;
@@ -75,10 +75,10 @@ static Thread *follow_exec_thread(Targets *targets, Process *process,
     return targets_add_thread(targets, process, &identity);
 }
 
-void follow_exec(Targets *targets, const struct change_record *record)
+void lifecycle_on_exec(Targets *targets, const struct change_record *record)
 {
     const struct thread_identity *identity = &record->thread;
-    Process *process = roster_process(targets->roster, (pid_t)identity->pid);
+    Process *process = thread_table_find_process(targets->threads, (pid_t)identity->pid);
     bool is_new = !process || process->born_ns < identity->process_born_ns;
     if (is_new)
         process = targets_add_process(targets, identity);
@@ -86,21 +86,21 @@ void follow_exec(Targets *targets, const struct change_record *record)
         return;
     if (is_new || process->space != identity->space)
         targets_set_space(targets, process, identity->space, NULL);
-    /* One that is new but not provisional was being released, so its marks are anyone's guess. */
+    /* A new process that is not provisional was being unmarked, so its marks are not known. */
     if (is_new && !record->is_provisional)
         process->mode = (struct target_mode){0};
     process_rename(process, identity->name);
 
     /* Most provisional targets match no rule, so their cgroups are read only if one asks. */
     if (!is_new)
-        targets_place(targets, process);
+        targets_follow_cgroups(targets, process);
     const Thread *thread = follow_exec_thread(targets, process, record);
     guint old_count = process->subscriptions->len;
     rules_apply_at_exec(targets, process, record->uid);
-    if (!targets_settle(targets, process))
+    if (!targets_apply_mode(targets, process))
         return;
     if (is_new)
-        targets_place(targets, process);
+        targets_follow_cgroups(targets, process);
 
     guint first = record->header.tid == identity->tid ? old_count : 0;
     for (guint i = first; thread && i < process->subscriptions->len; i++)
@@ -112,28 +112,29 @@ void follow_exec(Targets *targets, const struct change_record *record)
                                          .cpu = record->header.cpu});
 }
 
-void follow_mapping(Targets *targets, const Staged *staged)
+void lifecycle_on_mapping(Targets *targets, MappingRecord *mapping)
 {
-    const Process *process = roster_process(targets->roster, (pid_t)staged->header.tid);
-    if (!process || staged->header.time_ns < process->listed_ns)
+    const Process *process =
+        thread_table_find_process(targets->threads, (pid_t)mapping->header.tid);
+    if (!process || mapping->header.time_ns < process->listed_ns)
         return;
-    StagedMapping *mapping = staged->large.record;
+
     if (!mapping->module)
         mapping->module = modules_open(targets->modules, process->pid, &mapping->info);
     resolver_map(targets->resolver, process->space, &mapping->info, mapping->module);
 }
 
-void follow_notice(Targets *targets, pid_t pid)
+void lifecycle_on_notice(Targets *targets, pid_t pid)
 {
-    Process *process = roster_process(targets->roster, pid);
+    Process *process = thread_table_find_process(targets->threads, pid);
     if (process)
-        targets_place(targets, process);
+        targets_follow_cgroups(targets, process);
     rules_apply_to(targets, pid);
 }
 
-void follow_privilege(Targets *targets, pid_t pid)
+void lifecycle_on_privilege(Targets *targets, pid_t pid)
 {
-    Process *process = roster_process(targets->roster, pid);
+    Process *process = thread_table_find_process(targets->threads, pid);
     if (!process)
         return;
     for (guint i = process->subscriptions->len; i-- > 0;) {
@@ -141,5 +142,5 @@ void follow_privilege(Targets *targets, pid_t pid)
         if (subscription->owner.uid != 0)
             targets_unsubscribe(targets, process, subscription);
     }
-    targets_settle(targets, process);
+    targets_apply_mode(targets, process);
 }

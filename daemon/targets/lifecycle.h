@@ -1,17 +1,16 @@
-/* Applies what the stream reports of targets' births, execs, renames and mappings, in time order.
- */
+/* Applies targets' births, execs, renames and mappings, in the order of the stream. */
 #pragma once
 
+#include "daemon/stream/ring_reader.h"
 #include "daemon/targets/targets.h"
 
-void follow_birth(Targets *targets, const struct change_record *record);
-void follow_exec(Targets *targets, const struct change_record *record);
-void follow_rename(Targets *targets, const struct change_record *record);
-void follow_mapping(Targets *targets, const Staged *staged);
+void lifecycle_on_birth(Targets *targets, const struct change_record *record);
+void lifecycle_on_exec(Targets *targets, const struct change_record *record);
+void lifecycle_on_rename(Targets *targets, const struct change_record *record);
+void lifecycle_on_mapping(Targets *targets, MappingRecord *mapping);
 
-/* The process has moved, or taken a name, so its labels and the rules that it matches may differ.
- */
-void follow_notice(Targets *targets, pid_t pid);
+/* The process has changed its cgroup or its name, so it may have other labels or match a rule. */
+void lifecycle_on_notice(Targets *targets, pid_t pid);
 
 /* The process has gained privilege, and leaves every session that is not root's. */
-void follow_privilege(Targets *targets, pid_t pid);
+void lifecycle_on_privilege(Targets *targets, pid_t pid);

@@ -15,7 +15,7 @@ void rules_watch(Targets *targets)
         if (is_rule(subscription))
             flags |= WATCH_PROCESSES | (subscription->options->no_children ? WATCH_FORKS : 0);
     }
-    programs_watch(targets->programs, flags);
+    kernel_watch(targets->kernel, WATCH_PROCESSES | WATCH_FORKS, flags);
 }
 
 static bool name_matches(const char *glob, pid_t pid, const char *name)
@@ -26,23 +26,23 @@ static bool name_matches(const char *glob, pid_t pid, const char *name)
     return executable && fnmatch(glob, executable, 0) == 0;
 }
 
-/* `placement` is read when a rule first needs it. */
+/* The process's `cgroups` are read when a rule first needs it. */
 static bool matches(const Subscription *subscription, pid_t pid, const char *name,
-                    Placement **placement)
+                    CgroupIdentity **cgroups)
 {
     const Selector *selector = &subscription->options->selector;
     if (!is_rule(subscription) || !name_matches(selector->name, pid, name))
         return false;
-    if (!*placement && !placement_matches(NULL, selector))
-        *placement = targets_read_placement(pid);
-    return placement_matches(*placement, selector);
+    if (!*cgroups && !cgroup_identity_matches(NULL, selector))
+        *cgroups = targets_read_cgroups(pid);
+    return cgroup_identity_matches(*cgroups, selector);
 }
 
 static bool adopt_if_it_matches(Targets *targets, Subscription *subscription,
-                                const ProcessStatus *status, Placement **placement)
+                                const ProcessStatus *status, CgroupIdentity **cgroups)
 {
-    return !process_has(roster_process(targets->roster, status->pid), subscription) &&
-           matches(subscription, status->pid, status->name, placement) &&
+    return !process_has(thread_table_find_process(targets->threads, status->pid), subscription) &&
+           matches(subscription, status->pid, status->name, cgroups) &&
            targets_adopt(targets, subscription, status->pid, 0, NULL);
 }
 
@@ -50,11 +50,11 @@ void rules_apply_to_all(Targets *targets, Subscription *subscription)
 {
     if (!is_rule(subscription))
         return;
-    g_autoptr(GArray) processes = procfs_processes();
+    g_autoptr(GArray) processes = targets->kernel->ops->list_processes(targets->kernel);
     for (guint i = 0; i < processes->len; i++) {
-        g_autoptr(Placement) placement = NULL;
+        g_autoptr(CgroupIdentity) cgroups = NULL;
         adopt_if_it_matches(targets, subscription, &g_array_index(processes, ProcessStatus, i),
-                            &placement);
+                            &cgroups);
     }
 }
 
@@ -63,20 +63,20 @@ void rules_apply_to(Targets *targets, pid_t pid)
     ProcessStatus status;
     if (!procfs_check_target(pid, &status, NULL))
         return;
-    g_autoptr(Placement) placement = NULL;
+    g_autoptr(CgroupIdentity) cgroups = NULL;
     for (guint i = 0; i < targets->subscriptions->len; i++)
-        if (adopt_if_it_matches(targets, targets->subscriptions->pdata[i], &status, &placement))
+        if (adopt_if_it_matches(targets, targets->subscriptions->pdata[i], &status, &cgroups))
             targets_adopt_descendants(targets, targets->subscriptions->pdata[i]);
 }
 
 void rules_apply_at_exec(Targets *targets, Process *process, uid_t uid)
 {
-    g_autoptr(Placement) placement = placement_ref(process->placement);
+    g_autoptr(CgroupIdentity) cgroups = cgroup_identity_ref(process->cgroups);
     for (guint i = 0; i < targets->subscriptions->len; i++) {
         Subscription *subscription = targets->subscriptions->pdata[i];
         const User *owner = &subscription->owner;
         if (!process_has(process, subscription) && (owner->uid == 0 || owner->uid == uid) &&
-            matches(subscription, process->pid, process->name, &placement) &&
+            matches(subscription, process->pid, process->name, &cgroups) &&
             procfs_check_access(process->pid, owner, NULL))
             process_subscribe(process, subscription);
     }

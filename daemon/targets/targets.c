@@ -2,9 +2,6 @@
 
 #include "lib/base/clock.h"
 
-#include <errno.h>
-#include <signal.h>
-
 /* Keeps the daemon's address space ids apart from those that BPF makes. */
 #define DAEMON_SPACES (UINT64_C(1) << 63)
 
@@ -19,6 +16,37 @@
 /* A pod's sandbox never gets a name, so the search for one ends. */
 #define POD_PATIENCE_NS (30 * NS_PER_S)
 
+Targets *targets_new(Kernel *kernel, Modules *modules, Resolver *resolver,
+                     const char *container_logs)
+{
+    Targets *targets = g_new(Targets, 1);
+    *targets = (Targets){
+        .kernel = kernel,
+        .modules = modules,
+        .resolver = resolver,
+        .threads = thread_table_new(),
+        .scan = task_scan_new(kernel),
+        .subscriptions = g_ptr_array_new(),
+        .container_logs = g_strdup(container_logs),
+        .time_ns = monotonic_ns(),
+    };
+    targets->long_waits = long_wait_stacks_new(targets->threads, targets->scan);
+    return targets;
+}
+
+void targets_free(Targets *targets)
+{
+    if (!targets)
+        return;
+    long_wait_stacks_free(targets->long_waits);
+    resolver_free(targets->resolver);
+    task_scan_free(targets->scan);
+    thread_table_free(targets->threads);
+    g_ptr_array_unref(targets->subscriptions);
+    g_free(targets->container_logs);
+    g_free(targets);
+}
+
 static void widen_mode(struct target_mode *mode, const Subscription *subscription)
 {
     static const unsigned shed_flags[SHEDDING_COUNT] = {
@@ -28,9 +56,9 @@ static void widen_mode(struct target_mode *mode, const Subscription *subscriptio
     };
     const SessionOptions *options = subscription->options;
     unsigned flags = subscription->paused ? TARGET_KNOWN | TARGET_CHILDREN
-                                          : TARGET_EVERYTHING & ~shed_flags[subscription->shedding];
+                                          : TARGET_DEFAULTS & ~shed_flags[subscription->shedding];
     mode->flags |= flags & ~(options->no_children ? TARGET_CHILDREN : 0);
-    mode->flags |= subscription_sources(subscription);
+    mode->flags |= subscription->source_flags;
 
     uint64_t least_ns = flags & TARGET_EVERY_WAIT_STACK ? 0 : LONG_WAIT_NS;
     if (flags & TARGET_TIMELINE)
@@ -51,7 +79,7 @@ static GArray *mark(Targets *targets, Process *process)
     process->mode = wanted_mode(process);
     process->marked_ns = monotonic_ns();
     struct mark_request request = {process->mode, process->born_ns, process->space};
-    return programs_mark(targets->programs, process->pid, &request, NULL);
+    return targets->kernel->ops->mark(targets->kernel, process->pid, &request, NULL);
 }
 
 static void announce(const Targets *targets, const Thread *thread, const Subscription *only,
@@ -63,7 +91,7 @@ static void announce(const Targets *targets, const Thread *thread, const Subscri
 void targets_drop_thread(Targets *targets, Thread *thread)
 {
     announce(targets, thread, NULL, EVENT_LEFT);
-    roster_remove_thread(targets->roster, thread);
+    thread_table_remove(targets->threads, thread);
 }
 
 static void drop_process(Targets *targets, Process *process)
@@ -71,10 +99,10 @@ static void drop_process(Targets *targets, Process *process)
     while (process->threads.head)
         targets_drop_thread(targets, process->threads.head->data);
     resolver_end_space(targets->resolver, process->space);
-    roster_remove_process(targets->roster, process);
+    thread_table_remove_process(targets->threads, process);
 }
 
-bool targets_settle(Targets *targets, Process *process)
+bool targets_apply_mode(Targets *targets, Process *process)
 {
     struct target_mode mode = wanted_mode(process);
     if (memcmp(&mode, &process->mode, sizeof mode) != 0) {
@@ -87,10 +115,10 @@ bool targets_settle(Targets *targets, Process *process)
     return false;
 }
 
-void targets_bury_thread(Targets *targets, Thread *thread)
+void targets_remove_exited(Targets *targets, Thread *thread)
 {
     Process *process = thread->process;
-    roster_remove_thread(targets->roster, thread);
+    thread_table_remove(targets->threads, thread);
     if (!process->threads.length)
         drop_process(targets, process);
 }
@@ -98,20 +126,20 @@ void targets_bury_thread(Targets *targets, Thread *thread)
 Thread *targets_add_thread(Targets *targets, Process *process,
                            const struct thread_identity *identity)
 {
-    Thread *owner = roster_thread(targets->roster, identity->tid);
+    Thread *owner = thread_table_find(targets->threads, identity->tid);
     if (owner && owner->process == process && owner->born_ns >= identity->born_ns)
         return NULL;
     if (owner)
         targets_drop_thread(targets, owner);
-    return roster_add_thread(targets->roster, process, identity);
+    return thread_table_add(targets->threads, process, identity);
 }
 
 Process *targets_add_process(Targets *targets, const struct thread_identity *identity)
 {
-    Process *owner = roster_process(targets->roster, (pid_t)identity->pid);
+    Process *owner = thread_table_find_process(targets->threads, (pid_t)identity->pid);
     if (owner)
         drop_process(targets, owner);
-    return roster_add_process(targets->roster, identity);
+    return thread_table_add_process(targets->threads, identity);
 }
 
 void targets_set_space(Targets *targets, Process *process, uint64_t id, AddressSpace *space)
@@ -126,7 +154,8 @@ void targets_set_space(Targets *targets, Process *process, uint64_t id, AddressS
 static bool list_process(Targets *targets, Process *process, uint64_t space_id, GError **error)
 {
     process->listed_ns = monotonic_ns();
-    g_autoptr(AddressSpace) space = address_space_read(targets->modules, process->pid, error);
+    g_autoptr(AddressSpace) space =
+        targets->kernel->ops->read_mappings(targets->kernel, targets->modules, process->pid, error);
     g_autoptr(GArray) threads = mark(targets, process);
     if (!space || !threads || !threads->len)
         return false;
@@ -160,12 +189,12 @@ bool targets_adopt(Targets *targets, Subscription *subscription, pid_t pid, uint
 {
     if (!procfs_check_access(pid, &subscription->owner, error))
         return false;
-    Process *process = roster_process(targets->roster, pid);
+    Process *process = thread_table_find_process(targets->threads, pid);
     struct mark_request request = {wanted_mode(process), born_ns,
                                    DAEMON_SPACES | ++targets->last_space};
     widen_mode(&request.mode, subscription);
     uint64_t marked_ns = monotonic_ns();
-    g_autoptr(GArray) threads = programs_mark(targets->programs, pid, &request, error);
+    g_autoptr(GArray) threads = targets->kernel->ops->mark(targets->kernel, pid, &request, error);
     if (!threads || !threads->len)
         return refuse_exited(pid, error);
 
@@ -173,7 +202,7 @@ bool targets_adopt(Targets *targets, Subscription *subscription, pid_t pid, uint
     bool is_new = !process || process->born_ns != first->process_born_ns;
     if (is_new) {
         process = targets_add_process(targets, first);
-        targets_place(targets, process);
+        targets_follow_cgroups(targets, process);
     }
     process->mode = request.mode;
     process->marked_ns = marked_ns;
@@ -190,11 +219,11 @@ bool targets_adopt(Targets *targets, Subscription *subscription, pid_t pid, uint
     if (is_new)
         process->listed_ns = marked_ns;
     if (!is_good) {
-        targets_settle(targets, process);
+        targets_apply_mode(targets, process);
         return false;
     }
     process_choose_primary(process, targets->time_ns);
-    survey_request(targets->survey, pid);
+    task_scan_request(targets->scan, pid);
     return true;
 }
 
@@ -202,14 +231,16 @@ void targets_adopt_descendants(Targets *targets, Subscription *subscription)
 {
     bool found = !subscription->options->no_children;
     for (unsigned round = 0; found && round < MAX_DESCENDANT_ROUNDS; round++) {
-        g_autoptr(GArray) processes = procfs_processes();
+        g_autoptr(GArray) processes = targets->kernel->ops->list_processes(targets->kernel);
         found = false;
         for (bool grew = true; grew; found |= grew) {
             grew = false;
             for (guint i = 0; i < processes->len; i++) {
                 const ProcessStatus *child = &g_array_index(processes, ProcessStatus, i);
-                if (process_has(roster_process(targets->roster, child->parent), subscription) &&
-                    !process_has(roster_process(targets->roster, child->pid), subscription))
+                if (process_has(thread_table_find_process(targets->threads, child->parent),
+                                subscription) &&
+                    !process_has(thread_table_find_process(targets->threads, child->pid),
+                                 subscription))
                     grew |= targets_adopt(targets, subscription, child->pid, 0, NULL);
             }
         }
@@ -218,14 +249,14 @@ void targets_adopt_descendants(Targets *targets, Subscription *subscription)
 
 void targets_update(Targets *targets, const Subscription *subscription)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
         if (!process_has(process, subscription))
             continue;
-        targets_settle(targets, process);
+        targets_apply_mode(targets, process);
         if (subscription_wants_timeline(subscription))
-            survey_request(targets->survey, process->pid);
+            task_scan_request(targets->scan, process->pid);
     }
 }
 
@@ -238,11 +269,11 @@ void targets_unsubscribe(Targets *targets, Process *process, Subscription *subsc
 
 void targets_remove(Targets *targets, Subscription *subscription)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         if (process_has(processes->pdata[i], subscription)) {
             targets_unsubscribe(targets, processes->pdata[i], subscription);
-            targets_settle(targets, processes->pdata[i]);
+            targets_apply_mode(targets, processes->pdata[i]);
         }
     }
 }
@@ -258,7 +289,7 @@ void targets_pass_end(Targets *targets)
         else if (subscription->end_ns)
             subscription->has_ended = true;
     }
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++)
         process_choose_primary(processes->pdata[i], targets->time_ns);
 }
@@ -266,19 +297,19 @@ void targets_pass_end(Targets *targets)
 /* A move to another cgroup, or a gain of privilege, may have been among the losses. */
 static void review_process(Targets *targets, Process *process)
 {
-    targets_place(targets, process);
-    survey_request(targets->survey, process->pid);
+    targets_follow_cgroups(targets, process);
+    task_scan_request(targets->scan, process->pid);
     for (guint i = process->subscriptions->len; i-- > 0;) {
         Subscription *subscription = process->subscriptions->pdata[i];
         if (!procfs_check_access(process->pid, &subscription->owner, NULL))
             targets_unsubscribe(targets, process, subscription);
     }
-    targets_settle(targets, process);
+    targets_apply_mode(targets, process);
 }
 
 void targets_relist(Targets *targets)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
         g_autoptr(GArray) threads = mark(targets, process);
@@ -294,27 +325,31 @@ void targets_relist(Targets *targets)
 void targets_release_stray(Targets *targets, uint32_t tid)
 {
     ProcessStatus status;
-    if (!procfs_status((pid_t)tid, &status, NULL) || roster_process(targets->roster, status.pid))
+    if (!procfs_status((pid_t)tid, &status, NULL) ||
+        thread_table_find_process(targets->threads, status.pid))
         return;
     G_GNUC_UNUSED g_autoptr(GArray) threads =
-        programs_mark(targets->programs, status.pid, &(struct mark_request){0}, NULL);
+        targets->kernel->ops->mark(targets->kernel, status.pid, &(struct mark_request){0}, NULL);
 }
 
-void targets_drop_vanished(Targets *targets)
+/* Drops the processes that ended unseen, in a moment when they were not marked. */
+static void drop_vanished(Targets *targets)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
         if (process->vanished_ns && targets->time_ns > process->vanished_ns + LAST_SWITCH_NS)
             drop_process(targets, process);
-        else if (!process->vanished_ns && kill(process->pid, 0) < 0 && errno == ESRCH)
+        else if (!process->vanished_ns &&
+                 !targets->kernel->ops->has_process(targets->kernel, process->pid))
             process->vanished_ns = monotonic_ns();
     }
 }
 
-void targets_find_moved_code(Targets *targets)
+/* Reads the mappings again, ever more rarely, of processes that run code in none that is known. */
+static void find_moved_code(Targets *targets)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
         uint64_t pause_ns =
@@ -327,10 +362,10 @@ void targets_find_moved_code(Targets *targets)
     }
 }
 
-Placement *targets_read_placement(pid_t pid)
+CgroupIdentity *targets_read_cgroups(pid_t pid)
 {
-    g_autofree char *cgroups = procfs_read(pid, "cgroup");
-    return cgroups ? placement_parse(cgroups) : NULL;
+    g_autofree char *text = procfs_read(pid, "cgroup");
+    return text ? cgroup_identity_parse(text) : NULL;
 }
 
 static void relabel(const Targets *targets, const Process *process, bool is_news)
@@ -342,35 +377,43 @@ static void relabel(const Targets *targets, const Process *process, bool is_news
     }
 }
 
-void targets_place(Targets *targets, Process *process)
+void targets_follow_cgroups(Targets *targets, Process *process)
 {
-    g_autoptr(Placement) placement = targets_read_placement(process->pid);
-    const Placement *old = process->placement;
-    if (!placement || (old && g_str_equal(old->cgroups, placement->cgroups)))
+    g_autoptr(CgroupIdentity) cgroups = targets_read_cgroups(process->pid);
+    const CgroupIdentity *old = process->cgroups;
+    if (!cgroups || (old && g_str_equal(old->text, cgroups->text)))
         return;
-    if (placement_lacks_pod(placement))
-        placement_find_pod(placement, targets->container_logs);
+    if (cgroup_identity_lacks_pod(cgroups))
+        cgroup_identity_find_pod(cgroups, targets->container_logs);
     bool is_news = old != NULL;
-    placement_unref(process->placement);
-    process->placement = g_steal_pointer(&placement);
+    cgroup_identity_unref(process->cgroups);
+    process->cgroups = g_steal_pointer(&cgroups);
     relabel(targets, process, is_news);
 }
 
-void targets_find_pods(Targets *targets)
+/* The kubelet names a container only once it has started, so this looks again. */
+static void find_pods(Targets *targets)
 {
-    g_autoptr(GPtrArray) processes = roster_processes(targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     g_autoptr(GPtrArray) unnamed = g_ptr_array_new();
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
-        if (placement_lacks_pod(process->placement) &&
+        if (cgroup_identity_lacks_pod(process->cgroups) &&
             targets->time_ns < process->born_ns + POD_PATIENCE_NS)
             g_ptr_array_add(unnamed, process);
     }
-    /* Listed first, since a parent and its children share one placement. */
+    /* Listed first, since a parent and its children share one CgroupIdentity. */
     for (guint i = 0; i < unnamed->len; i++) {
         const Process *process = unnamed->pdata[i];
-        if (process->placement->pod ||
-            placement_find_pod(process->placement, targets->container_logs))
+        if (process->cgroups->pod ||
+            cgroup_identity_find_pod(process->cgroups, targets->container_logs))
             relabel(targets, process, true);
     }
+}
+
+void targets_tidy(Targets *targets)
+{
+    find_pods(targets);
+    drop_vanished(targets);
+    find_moved_code(targets);
 }

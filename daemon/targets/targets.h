@@ -1,23 +1,31 @@
-/* Keeps the roster, the marks in the kernel and the address spaces in step with each other. */
+/* Keeps the thread table, the marks in the kernel and the address spaces in step. */
 #pragma once
 
 #include "daemon/stacks/resolver.h"
-#include "daemon/stream/ring_reader.h"
+#include "daemon/targets/long_wait_stacks.h"
 #include "daemon/targets/task_scan.h"
 #include "daemon/targets/thread_table.h"
 
 typedef struct Targets {
-    Programs *programs;
+    Kernel *kernel;
     Modules *modules;
     Resolver *resolver;
-    Roster *roster;
-    Survey *survey;
+    ThreadTable *threads;
+    TaskScan *scan;
+    LongWaitStacks *long_waits;
     GPtrArray *subscriptions;
     char *container_logs;
-    uint64_t time_ns;     /* how far the stream of records has been followed */
-    uint64_t next_end_ns; /* no subscription ends sooner; 0 if none is due to */
-    uint64_t last_space;  /* of those that the daemon numbers itself */
+    uint64_t time_ns;       /* how far the stream of records has been followed */
+    uint64_t next_end_ns;   /* no subscription ends sooner; 0 if none is due to */
+    uint64_t last_space;    /* the latest id of an address space that the daemon chose itself */
+    uint32_t stray_tid;     /* the latest thread that sent a record, but is not in the table */
+    uint64_t stray_records; /* how many such threads have sent */
 } Targets;
+
+/* It borrows the kernel and the modules, and takes the resolver. */
+Targets *targets_new(Kernel *kernel, Modules *modules, Resolver *resolver,
+                     const char *container_logs);
+void targets_free(Targets *targets);
 
 static inline void targets_expect_end(Targets *targets, uint64_t end_ns)
 {
@@ -52,16 +60,10 @@ void targets_relist(Targets *targets);
 /* Unmarks the process of a thread that sends records though nobody wants them. */
 void targets_release_stray(Targets *targets, uint32_t tid);
 
-/* Drops the processes that ended unseen, in a moment when they were not marked. */
-void targets_drop_vanished(Targets *targets);
+/* Call about once a second. It finds what no record tells of: see the steps in targets.c. */
+void targets_tidy(Targets *targets);
 
-/* Reads the mappings again, ever more rarely, of processes that run code in none that is known. */
-void targets_find_moved_code(Targets *targets);
-
-/* The kubelet names a container only once it has started, so this looks again. */
-void targets_find_pods(Targets *targets);
-
-/* The steps from which those, and the changes that the stream reports, are made. */
+/* The steps that these functions share with lifecycle.c. */
 
 /* Each first drops an earlier owner of the id. targets_add_thread() is NULL for a known thread. */
 Process *targets_add_process(Targets *targets, const struct thread_identity *identity);
@@ -72,17 +74,17 @@ Thread *targets_add_thread(Targets *targets, Process *process,
 void targets_drop_thread(Targets *targets, Thread *thread);
 
 /* Forgets a thread that has exited, and with the last one its process. */
-void targets_bury_thread(Targets *targets, Thread *thread);
+void targets_remove_exited(Targets *targets, Thread *thread);
 
 /* Takes `space`. NULL means an empty one. */
 void targets_set_space(Targets *targets, Process *process, uint64_t id, AddressSpace *space);
 
 /* Marks the process as its subscriptions want. If it has none it is dropped, and this is false. */
-bool targets_settle(Targets *targets, Process *process);
+bool targets_apply_mode(Targets *targets, Process *process);
 void targets_unsubscribe(Targets *targets, Process *process, Subscription *subscription);
 
 /* NULL if the process has gone. */
-Placement *targets_read_placement(pid_t pid);
+CgroupIdentity *targets_read_cgroups(pid_t pid);
 
 /* Reads the process's cgroups, and relabels its threads if they have changed. */
-void targets_place(Targets *targets, Process *process);
+void targets_follow_cgroups(Targets *targets, Process *process);

@@ -4,72 +4,72 @@
 
 #define THREADS_PER_STEP 16
 
-struct Survey {
-    Programs *programs;
+struct TaskScan {
+    Kernel *kernel;
     GQueue queue;        /* of pids, and of negated tids */
     GHashTable *waiting; /* the same, as a set */
-    int iterator_fd;     /* of the process in hand */
+    int iterator_fd;     /* of the scan that is under way, or -1 */
     uint64_t requested;
     uint64_t completed;
 };
 
-Survey *survey_new(Programs *programs)
+TaskScan *task_scan_new(Kernel *kernel)
 {
-    Survey *survey = g_new(Survey, 1);
-    *survey =
-        (Survey){.programs = programs, .waiting = g_hash_table_new(NULL, NULL), .iterator_fd = -1};
-    return survey;
+    TaskScan *scan = g_new(TaskScan, 1);
+    *scan =
+        (TaskScan){.kernel = kernel, .waiting = g_hash_table_new(NULL, NULL), .iterator_fd = -1};
+    return scan;
 }
 
-void survey_free(Survey *survey)
+void task_scan_free(TaskScan *scan)
 {
-    if (!survey)
+    if (!scan)
         return;
-    fd_close(&survey->iterator_fd);
-    g_queue_clear(&survey->queue);
-    g_hash_table_unref(survey->waiting);
-    g_free(survey);
+    fd_close(&scan->iterator_fd);
+    g_queue_clear(&scan->queue);
+    g_hash_table_unref(scan->waiting);
+    g_free(scan);
 }
 
-void survey_request(Survey *survey, pid_t pid)
+void task_scan_request(TaskScan *scan, pid_t pid)
 {
-    if (!g_hash_table_add(survey->waiting, GINT_TO_POINTER(pid)))
+    if (!g_hash_table_add(scan->waiting, GINT_TO_POINTER(pid)))
         return;
-    g_queue_push_tail(&survey->queue, GINT_TO_POINTER(pid));
-    survey->requested++;
+    g_queue_push_tail(&scan->queue, GINT_TO_POINTER(pid));
+    scan->requested++;
 }
 
-void survey_request_thread(Survey *survey, pid_t tid)
+void task_scan_request_thread(TaskScan *scan, pid_t tid)
 {
-    survey_request(survey, -tid);
+    task_scan_request(scan, -tid);
 }
 
-/* If a process cannot be surveyed, its threads stay in an unknown state until they next run. */
-void survey_step(Survey *survey)
+/* If a process cannot be scanned, its threads stay in an unknown state until they next run. */
+void task_scan_step(TaskScan *scan)
 {
     char threads[THREADS_PER_STEP];
-    for (size_t room = sizeof threads; room && survey->completed < survey->requested;) {
-        if (survey->iterator_fd < 0) {
-            pid_t id = GPOINTER_TO_INT(g_queue_pop_head(&survey->queue));
-            g_hash_table_remove(survey->waiting, GINT_TO_POINTER(id));
-            survey->iterator_fd = programs_open_survey(survey->programs, ABS(id), id < 0);
+    for (size_t room = sizeof threads; room && scan->completed < scan->requested;) {
+        if (scan->iterator_fd < 0) {
+            pid_t id = GPOINTER_TO_INT(g_queue_pop_head(&scan->queue));
+            g_hash_table_remove(scan->waiting, GINT_TO_POINTER(id));
+            scan->iterator_fd = scan->kernel->ops->open_scan(scan->kernel, ABS(id), id < 0);
         }
-        ssize_t count = survey->iterator_fd < 0 ? 0 : read(survey->iterator_fd, threads, room);
+        ssize_t count = scan->iterator_fd < 0 ? 0 : read(scan->iterator_fd, threads, room);
         if (count > 0) {
             room -= count;
         } else {
-            fd_close(&survey->iterator_fd);
-            survey->completed++;
+            fd_close(&scan->iterator_fd);
+            scan->completed++;
         }
     }
 }
 
-uint64_t survey_requested(const Survey *survey)
+uint64_t task_scan_requested(const TaskScan *scan)
 {
-    return survey->requested;
+    return scan->requested;
 }
 
-uint64_t survey_completed(const Survey *survey)
+uint64_t task_scan_completed(const TaskScan *scan)
 {
-    return survey->completed;
+    return scan->completed;
 }

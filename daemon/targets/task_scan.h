@@ -1,19 +1,19 @@
 /* Finds the states and stacks of threads that no event has told of, a few threads at a time. */
 #pragma once
 
-#include "daemon/kernel/programs.h"
+#include "daemon/kernel/kernel.h"
 
-typedef struct Survey Survey;
+typedef struct TaskScan TaskScan;
 
-Survey *survey_new(Programs *programs);
-void survey_free(Survey *survey);
+TaskScan *task_scan_new(Kernel *kernel);
+void task_scan_free(TaskScan *scan);
 
-void survey_request(Survey *survey, pid_t pid);
-void survey_request_thread(Survey *survey, pid_t tid);
+void task_scan_request(TaskScan *scan, pid_t pid);
+void task_scan_request_thread(TaskScan *scan, pid_t tid);
 
 /* Makes some threads send RECORD_FOUND: few enough for their stacks to fit in a ring. */
-void survey_step(Survey *survey);
+void task_scan_step(TaskScan *scan);
 
-/* How many surveys have been asked for, and how many of those are done. */
-uint64_t survey_requested(const Survey *survey);
-uint64_t survey_completed(const Survey *survey);
+/* How many scans have been asked for, and how many of those are done. */
+uint64_t task_scan_requested(const TaskScan *scan);
+uint64_t task_scan_completed(const TaskScan *scan);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct Roster {
+struct ThreadTable {
     GHashTable *processes; /* by pid */
     GHashTable *threads;   /* by tid */
 };
@@ -10,7 +10,7 @@ struct Roster {
 static void process_free(gpointer pointer)
 {
     Process *process = pointer;
-    placement_unref(process->placement);
+    cgroup_identity_unref(process->cgroups);
     g_ptr_array_unref(process->subscriptions);
     g_free(process);
 }
@@ -18,44 +18,44 @@ static void process_free(gpointer pointer)
 static void thread_free(gpointer pointer)
 {
     Thread *thread = pointer;
-    for (unsigned i = 0; i < thread->view_count; i++)
-        trace_unref(thread->views[i].thread);
-    g_free(thread->views);
+    for (unsigned i = 0; i < thread->session_count; i++)
+        trace_unref(thread->sessions[i].thread);
+    g_free(thread->sessions);
     g_free(thread);
 }
 
-Roster *roster_new(void)
+ThreadTable *thread_table_new(void)
 {
-    Roster *roster = g_new(Roster, 1);
-    roster->processes = g_hash_table_new_full(NULL, NULL, NULL, process_free);
-    roster->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
-    return roster;
+    ThreadTable *table = g_new(ThreadTable, 1);
+    table->processes = g_hash_table_new_full(NULL, NULL, NULL, process_free);
+    table->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
+    return table;
 }
 
-void roster_free(Roster *roster)
+void thread_table_free(ThreadTable *table)
 {
-    if (!roster)
+    if (!table)
         return;
-    g_hash_table_unref(roster->threads);
-    g_hash_table_unref(roster->processes);
-    g_free(roster);
+    g_hash_table_unref(table->threads);
+    g_hash_table_unref(table->processes);
+    g_free(table);
 }
 
-Process *roster_process(const Roster *roster, pid_t pid)
+Process *thread_table_find_process(const ThreadTable *table, pid_t pid)
 {
-    return g_hash_table_lookup(roster->processes, GINT_TO_POINTER(pid));
+    return g_hash_table_lookup(table->processes, GINT_TO_POINTER(pid));
 }
 
-Thread *roster_thread(const Roster *roster, uint32_t tid)
+Thread *thread_table_find(const ThreadTable *table, uint32_t tid)
 {
-    return g_hash_table_lookup(roster->threads, GUINT_TO_POINTER(tid));
+    return g_hash_table_lookup(table->threads, GUINT_TO_POINTER(tid));
 }
 
-GPtrArray *roster_processes(const Roster *roster)
+GPtrArray *thread_table_processes(const ThreadTable *table)
 {
-    GPtrArray *processes = g_ptr_array_sized_new(g_hash_table_size(roster->processes));
+    GPtrArray *processes = g_ptr_array_sized_new(g_hash_table_size(table->processes));
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, roster->processes);
+    g_hash_table_iter_init(&iterator, table->processes);
     for (gpointer process; g_hash_table_iter_next(&iterator, NULL, &process);)
         g_ptr_array_add(processes, process);
     return processes;
@@ -64,7 +64,7 @@ GPtrArray *roster_processes(const Roster *roster)
 static const TraceThread *describe(const Thread *thread, const Subscription *subscription)
 {
     const Process *process = thread->process;
-    g_autofree char *labels = placement_labels(process->placement, subscription->options);
+    g_autofree char *labels = cgroup_identity_labels(process->cgroups, subscription->options);
     const TraceProcess *described =
         trace_process_intern(&(TraceProcess){.pid = process->pid,
                                              .born_ns = process->born_ns,
@@ -79,10 +79,10 @@ static const TraceThread *describe(const Thread *thread, const Subscription *sub
     return result;
 }
 
-static void add_view(Thread *thread, Subscription *subscription)
+static void add_session_thread(Thread *thread, Subscription *subscription)
 {
-    thread->views = g_renew(View, thread->views, thread->view_count + 1);
-    thread->views[thread->view_count++] = (View){
+    thread->sessions = g_renew(SessionThread, thread->sessions, thread->session_count + 1);
+    thread->sessions[thread->session_count++] = (SessionThread){
         .subscription = subscription,
         .thread = describe(thread, subscription),
         .sample_credit = g_random_int(),
@@ -90,7 +90,7 @@ static void add_view(Thread *thread, Subscription *subscription)
     subscription->thread_count++;
 }
 
-Process *roster_add_process(Roster *roster, const struct thread_identity *identity)
+Process *thread_table_add_process(ThreadTable *table, const struct thread_identity *identity)
 {
     Process *process = g_new(Process, 1);
     *process = (Process){
@@ -101,11 +101,12 @@ Process *roster_add_process(Roster *roster, const struct thread_identity *identi
         .subscriptions = g_ptr_array_new(),
     };
     process_rename(process, identity->name);
-    g_hash_table_insert(roster->processes, GINT_TO_POINTER(process->pid), process);
+    g_hash_table_insert(table->processes, GINT_TO_POINTER(process->pid), process);
     return process;
 }
 
-Thread *roster_add_thread(Roster *roster, Process *process, const struct thread_identity *identity)
+Thread *thread_table_add(ThreadTable *table, Process *process,
+                         const struct thread_identity *identity)
 {
     Thread *thread = g_new(Thread, 1);
     *thread = (Thread){
@@ -116,25 +117,25 @@ Thread *roster_add_thread(Roster *roster, Process *process, const struct thread_
     };
     thread_rename(thread, identity->name);
     for (guint i = 0; i < process->subscriptions->len; i++)
-        add_view(thread, process->subscriptions->pdata[i]);
+        add_session_thread(thread, process->subscriptions->pdata[i]);
     g_queue_push_tail_link(&process->threads, &thread->link);
-    g_hash_table_insert(roster->threads, GUINT_TO_POINTER(thread->tid), thread);
+    g_hash_table_insert(table->threads, GUINT_TO_POINTER(thread->tid), thread);
     return thread;
 }
 
-void roster_remove_thread(Roster *roster, Thread *thread)
+void thread_table_remove(ThreadTable *table, Thread *thread)
 {
-    for (unsigned i = 0; i < thread->view_count; i++)
-        thread->views[i].subscription->thread_count--;
+    for (unsigned i = 0; i < thread->session_count; i++)
+        thread->sessions[i].subscription->thread_count--;
     g_queue_unlink(&thread->process->threads, &thread->link);
-    g_hash_table_remove(roster->threads, GUINT_TO_POINTER(thread->tid));
+    g_hash_table_remove(table->threads, GUINT_TO_POINTER(thread->tid));
 }
 
-void roster_remove_process(Roster *roster, Process *process)
+void thread_table_remove_process(ThreadTable *table, Process *process)
 {
     for (guint i = 0; i < process->subscriptions->len; i++)
         ((Subscription *)process->subscriptions->pdata[i])->process_count--;
-    g_hash_table_remove(roster->processes, GINT_TO_POINTER(process->pid));
+    g_hash_table_remove(table->processes, GINT_TO_POINTER(process->pid));
 }
 
 bool process_has(const Process *process, const Subscription *subscription)
@@ -150,7 +151,7 @@ void process_subscribe(Process *process, Subscription *subscription)
     subscription->process_count++;
     subscription->process_changes++;
     for (GList *link = process->threads.head; link; link = link->next)
-        add_view(link->data, subscription);
+        add_session_thread(link->data, subscription);
 }
 
 void process_unsubscribe(Process *process, Subscription *subscription)
@@ -164,14 +165,15 @@ void process_unsubscribe(Process *process, Subscription *subscription)
     subscription->process_count--;
     for (GList *link = process->threads.head; link; link = link->next) {
         Thread *thread = link->data;
-        trace_unref(thread->views[index].thread);
-        memmove(&thread->views[index], &thread->views[index + 1],
-                (--thread->view_count - index) * sizeof(View));
+        trace_unref(thread->sessions[index].thread);
+        memmove(&thread->sessions[index], &thread->sessions[index + 1],
+                (--thread->session_count - index) * sizeof(SessionThread));
         subscription->thread_count--;
     }
 }
 
-/* One that writes no digests cannot stand for the others, and a paused one knows no states. */
+/* A session in memory writes no digests and a paused one knows no states: both are poor primaries.
+ */
 static unsigned fitness(const Subscription *subscription)
 {
     if (subscription->has_ended || subscription->options->in_memory_bytes)
@@ -212,26 +214,26 @@ void thread_rename(Thread *thread, const char name[NAME_BYTES])
 
 void thread_redescribe(Thread *thread)
 {
-    for (unsigned i = 0; i < thread->view_count; i++) {
-        const TraceThread *old = thread->views[i].thread;
-        thread->views[i].thread = describe(thread, thread->views[i].subscription);
+    for (unsigned i = 0; i < thread->session_count; i++) {
+        const TraceThread *old = thread->sessions[i].thread;
+        thread->sessions[i].thread = describe(thread, thread->sessions[i].subscription);
         trace_unref(old);
     }
 }
 
 const TraceThread *thread_seen_by(const Thread *thread, const Subscription *subscription)
 {
-    for (unsigned i = 0; thread && i < thread->view_count; i++)
-        if (thread->views[i].subscription == subscription)
-            return thread->views[i].thread;
+    for (unsigned i = 0; thread && i < thread->session_count; i++)
+        if (thread->sessions[i].subscription == subscription)
+            return thread->sessions[i].thread;
     return NULL;
 }
 
 void thread_announce(const Thread *thread, const Subscription *only, TraceEvent event)
 {
-    for (unsigned i = 0; i < thread->view_count; i++) {
-        const Subscription *subscription = thread->views[i].subscription;
-        event.thread = thread->views[i].thread;
+    for (unsigned i = 0; i < thread->session_count; i++) {
+        const Subscription *subscription = thread->sessions[i].subscription;
+        event.thread = thread->sessions[i].thread;
         if (!only || only == subscription)
             subscription->deliver(subscription->context, &event);
     }

@@ -10,26 +10,27 @@
 typedef struct Process {
     pid_t pid;
     uint64_t born_ns;
-    uint64_t listed_ns; /* what happened to it before this was already taken into account */
+    uint64_t listed_ns; /* when it was read from /proc; records from before then are old news */
     uint64_t space;
-    unsigned rereadings;     /* of its mappings */
+    unsigned rereadings;     /* how often its mappings were read again */
     struct target_mode mode; /* as BPF has it */
-    uint64_t marked_ns;      /* when that was last set */
+    uint64_t marked_ns;      /* when `mode` was last set */
     char name[NAME_BYTES + 1];
-    Placement *placement; /* NULL if it was gone before that could be read */
+    CgroupIdentity *cgroups; /* NULL if the process was gone before they could be read */
     bool is_dying;
     uint64_t records;            /* about its threads, since its counters were last read */
     uint64_t vanished_ns;        /* when it was first seen not to exist */
     GPtrArray *subscriptions;    /* in the order in which they took it up */
-    const Subscription *primary; /* all others see it as a copy */
+    const Subscription *primary; /* see process_choose_primary() */
     GQueue threads;
 } Process;
 
-typedef struct View {
+/* A thread as one session sees it. */
+typedef struct SessionThread {
     Subscription *subscription;
     const TraceThread *thread;
     uint64_t sample_credit;
-} View;
+} SessionThread;
 
 typedef struct Thread {
     uint32_t tid;
@@ -38,32 +39,33 @@ typedef struct Thread {
     Process *process;
     GList link;
     uint64_t stackless_since_ns; /* of a wait whose stack was shed, or 0 */
-    bool is_listed_for_sweep;
+    bool is_listed_as_stackless;
     bool is_on_cpu;
-    uint64_t switched_ns; /* when that last changed */
-    unsigned view_count;
-    View *views; /* in the order of the process's subscriptions */
+    uint64_t switched_ns; /* when is_on_cpu last changed */
+    unsigned session_count;
+    SessionThread *sessions; /* in the order of the process's subscriptions */
 } Thread;
 
-typedef struct Roster Roster;
+typedef struct ThreadTable ThreadTable;
 
-Roster *roster_new(void);
-void roster_free(Roster *roster);
+ThreadTable *thread_table_new(void);
+void thread_table_free(ThreadTable *table);
 
-Process *roster_process(const Roster *roster, pid_t pid);
-Thread *roster_thread(const Roster *roster, uint32_t tid);
+Process *thread_table_find_process(const ThreadTable *table, pid_t pid);
+Thread *thread_table_find(const ThreadTable *table, uint32_t tid);
 
-/* A list of its own, so the roster may change while the caller goes through it. */
-GPtrArray *roster_processes(const Roster *roster);
+/* A list of its own, so the table may change while the caller goes through it. */
+GPtrArray *thread_table_processes(const ThreadTable *table);
 
 /* Neither id may be in use. */
-Process *roster_add_process(Roster *roster, const struct thread_identity *identity);
-Thread *roster_add_thread(Roster *roster, Process *process, const struct thread_identity *identity);
+Process *thread_table_add_process(ThreadTable *table, const struct thread_identity *identity);
+Thread *thread_table_add(ThreadTable *table, Process *process,
+                         const struct thread_identity *identity);
 
-void roster_remove_thread(Roster *roster, Thread *thread);
+void thread_table_remove(ThreadTable *table, Thread *thread);
 
 /* It must have no threads left. */
-void roster_remove_process(Roster *roster, Process *process);
+void thread_table_remove_process(ThreadTable *table, Process *process);
 
 bool process_has(const Process *process, const Subscription *subscription);
 void process_subscribe(Process *process, Subscription *subscription);
@@ -78,7 +80,7 @@ void process_choose_primary(Process *process, uint64_t time_ns);
 void process_rename(Process *process, const char name[NAME_BYTES]);
 void thread_rename(Thread *thread, const char name[NAME_BYTES]);
 
-/* Takes in a change to its process. */
+/* Makes each session's TraceThread anew, after a change to the thread's process. */
 void thread_redescribe(Thread *thread);
 
 /* How the subscription sees the thread, or NULL if it does not record it. */
@@ -87,4 +89,4 @@ const TraceThread *thread_seen_by(const Thread *thread, const Subscription *subs
 /* Delivers an event about the thread to one subscription, or to all if that is NULL. */
 void thread_announce(const Thread *thread, const Subscription *only, TraceEvent event);
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Roster, roster_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ThreadTable, thread_table_free)

@@ -20,9 +20,9 @@ static void test_runtimes_layouts_give_unit_and_container(void)
         {"", NULL, NULL},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(Placement) placement = placement_parse(cases[i].cgroups);
-        g_assert_cmpstr(placement->unit, ==, cases[i].unit);
-        g_assert_cmpstr(placement->container_id, ==, cases[i].id);
+        g_autoptr(CgroupIdentity) identity = cgroup_identity_parse(cases[i].cgroups);
+        g_assert_cmpstr(identity->unit, ==, cases[i].unit);
+        g_assert_cmpstr(identity->container_id, ==, cases[i].id);
     }
 }
 
@@ -51,21 +51,22 @@ static void test_selectors_match_whole_names_and_groups_below(void)
         {{.container = "4e5d"}, false},
         {{.unit = "web@1", .container = "aaaa"}, false},
     };
-    g_autoptr(Placement) placement =
-        placement_parse("3:cpu:/limited\n0::/system.slice/web@1.service/inner.service/" ID "\n");
+    g_autoptr(CgroupIdentity) identity = cgroup_identity_parse(
+        "3:cpu:/limited\n0::/system.slice/web@1.service/inner.service/" ID "\n");
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_test_message("case %zu", i);
-        g_assert_cmpint(placement_matches(placement, &cases[i].selector), ==, cases[i].matches);
+        g_assert_cmpint(cgroup_identity_matches(identity, &cases[i].selector), ==,
+                        cases[i].matches);
     }
 }
 
 static void test_labels_are_sorted_and_the_sessions_go_first(void)
 {
-    g_autoptr(Placement) placement = placement_parse("0::/system.slice/a.service\n");
-    g_autofree char *labels = placement_labels(
-        placement, &(SessionOptions){.labels = (char *[]){"unit=b", "app=x=y", NULL}});
+    g_autoptr(CgroupIdentity) identity = cgroup_identity_parse("0::/system.slice/a.service\n");
+    g_autofree char *labels = cgroup_identity_labels(
+        identity, &(SessionOptions){.labels = (char *[]){"unit=b", "app=x=y", NULL}});
     g_assert_cmpstr(labels, ==, "app=x=y\ncgroup=/system.slice/a.service\nunit=b\n");
-    g_assert_null(placement_labels(NULL, &(SessionOptions){0}));
+    g_assert_null(cgroup_identity_labels(NULL, &(SessionOptions){0}));
 }
 
 static void test_the_first_source_that_applies_names_the_service(void)
@@ -78,8 +79,8 @@ static void test_the_first_source_that_applies_names_the_service(void)
     SessionOptions options = {.labels = (char *[]){"service=rest", NULL},
                               .service_from = (char *[]){"namespace", "container", "unit", NULL}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(Placement) placement = placement_parse(cases[i][0]);
-        g_autofree char *labels = placement_labels(placement, &options);
+        g_autoptr(CgroupIdentity) identity = cgroup_identity_parse(cases[i][0]);
+        g_autofree char *labels = cgroup_identity_labels(identity, &options);
         g_assert_nonnull(strstr(labels, cases[i][1]));
     }
 }
@@ -87,13 +88,13 @@ static void test_the_first_source_that_applies_names_the_service(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/placement/runtimes-layouts-give-unit-and-container",
+    g_test_add_func("/cgroup-identity/runtimes-layouts-give-unit-and-container",
                     test_runtimes_layouts_give_unit_and_container);
-    g_test_add_func("/placement/selectors-match-whole-names-and-groups-below",
+    g_test_add_func("/cgroup-identity/selectors-match-whole-names-and-groups-below",
                     test_selectors_match_whole_names_and_groups_below);
-    g_test_add_func("/placement/labels-are-sorted-and-the-sessions-go-first",
+    g_test_add_func("/cgroup-identity/labels-are-sorted-and-the-sessions-go-first",
                     test_labels_are_sorted_and_the_sessions_go_first);
-    g_test_add_func("/placement/the-first-source-that-applies-names-the-service",
+    g_test_add_func("/cgroup-identity/the-first-source-that-applies-names-the-service",
                     test_the_first_source_that_applies_names_the_service);
     return g_test_run();
 }

@@ -18,10 +18,11 @@ static void test_nearly_ordered_inputs_come_out_ordered(void)
             sum_ns += time_ns;
         }
         uint64_t horizon_ns = round < 200 ? now_ns - DISORDER_NS : now_ns;
-        for (const Staged *staged; (staged = merge_peek(merge, horizon_ns)); merge_pop(merge)) {
-            g_assert_cmpuint(staged->header.time_ns, >=, last_ns);
-            g_assert_cmpuint(staged->header.time_ns, <=, horizon_ns);
-            last_ns = staged->header.time_ns;
+        for (const QueuedRecord *queued; (queued = merge_peek(merge, horizon_ns));
+             merge_pop(merge)) {
+            g_assert_cmpuint(queued->header.time_ns, >=, last_ns);
+            g_assert_cmpuint(queued->header.time_ns, <=, horizon_ns);
+            last_ns = queued->header.time_ns;
             added--;
             sum_ns -= last_ns;
         }

@@ -60,8 +60,7 @@ static void *open_socket_inside(void *namespace_fd)
     return GINT_TO_POINTER(fd < 0 ? -errno : fd);
 }
 
-/* A socket stays in the namespace that made it. A thread goes in for it, so the daemon never does.
- */
+/* A socket keeps the namespace that it was made in. A thread enters that, not the daemon. */
 static struct mnl_socket *open_socket(int namespace_fd)
 {
     GThread *thread =

@@ -1,11 +1,11 @@
 /*
- * Readings are taken in rounds. A round covers the active processes, and now and then the idle ones
- * too. Of one that has not run at all, only the memory and the accept queues can have changed.
+ * Reads processes' counters, in rounds. A round covers the active processes, and now and then the
+ * idle ones too. Of one that has not run, only the memory and the accept queues can have changed.
  */
-#include "daemon/sources/counters/readings.h"
 
 #include "daemon/sources/counters/listeners.h"
 #include "daemon/sources/counters/usage.h"
+#include "daemon/sources/source.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/events/topic.h"
@@ -34,14 +34,14 @@ typedef struct Pace {
     uint64_t paid_until_ns;
 } Pace;
 
-/* One dear round delays nothing if so many before it were cheap. */
+/* Cheap rounds save up credit for this many periods, so that one dear round delays nothing. */
 #define SAVED_PERIODS 3
 
 typedef struct Gauge {
     uint64_t born_ns;
-    uint64_t round; /* that last saw its process */
+    uint64_t round; /* the last round that saw its process */
     uint64_t read_ns;
-    bool had_run; /* by that reading, since the one before */
+    bool had_run; /* between the last two readings */
     bool was_active;
     uint64_t queued; /* in all its listeners, dropped connections included */
     UsageValues values;
@@ -51,9 +51,15 @@ typedef struct Gauge {
     const TraceTopic *topics[COUNTER_ACCEPT_QUEUE]; /* those that have labels */
 } Gauge;
 
-struct Readings {
-    const Roster *roster;
-    Intake *intake;
+/* RECORD_READING. The header's tid is the process. */
+typedef struct ReadingRecord {
+    struct record_header header;
+    const TraceTopic *topic; /* a reference */
+    uint64_t value;
+} ReadingRecord;
+
+typedef struct Readings {
+    SourceContext *context;
     const TraceTopic *topics[COUNTER_THROTTLED];
     GHashTable *gauges; /* by pid */
     GHashTable *networks;
@@ -62,7 +68,7 @@ struct Readings {
     bool expects_activity;
     Pace active;
     Pace idle;
-};
+} Readings;
 
 static uint64_t pace_next_ns(const Pace *pace)
 {
@@ -91,12 +97,11 @@ static void gauge_free(void *pointer)
     g_free(gauge);
 }
 
-Readings *readings_new(const Roster *roster, Intake *intake)
+static void *start(SourceContext *context)
 {
     Readings *readings = g_new(Readings, 1);
     *readings = (Readings){
-        .roster = roster,
-        .intake = intake,
+        .context = context,
         .gauges = g_hash_table_new_full(NULL, NULL, NULL, gauge_free),
         .networks = networks_new(),
         .due = g_array_new(false, false, sizeof(pid_t)),
@@ -108,10 +113,9 @@ Readings *readings_new(const Roster *roster, Intake *intake)
     return readings;
 }
 
-void readings_free(Readings *readings)
+static void stop(void *state)
 {
-    if (!readings)
-        return;
+    Readings *readings = state;
     for (size_t kind = 0; kind < G_N_ELEMENTS(readings->topics); kind++)
         trace_unref(readings->topics[kind]);
     g_hash_table_unref(readings->gauges);
@@ -120,9 +124,14 @@ void readings_free(Readings *readings)
     g_free(readings);
 }
 
+static bool is_asked(const SessionOptions *options)
+{
+    return !options->no_counters;
+}
+
 static bool wants_counters(const Subscription *subscription)
 {
-    return !subscription->paused && !subscription->options->no_counters;
+    return !subscription->paused && is_asked(subscription->options);
 }
 
 typedef enum Demand {
@@ -142,7 +151,7 @@ static Demand demand_for(const Process *process)
     return demand;
 }
 
-/* One that keeps its CPU sends no switch, and nor does one whose timeline is shed. */
+/* A process that keeps its CPU sends no switch, and nor does one whose timeline is shed. */
 static bool may_have_run(const Process *process, const Gauge *gauge)
 {
     return process->records || gauge->had_run || !(process->mode.flags & TARGET_TIMELINE);
@@ -165,13 +174,26 @@ static void follow_quota(Gauge *gauge, const Process *process)
     if (now_ns - gauge->quota_found_ns < QUOTA_PERIOD_NS)
         return;
     forget_quota(gauge);
-    gauge->quota = quota_find(process->placement);
+    gauge->quota = quota_find(process->cgroups);
     gauge->quota_found_ns = now_ns;
     for (size_t kind = COUNTER_THROTTLED; gauge->quota.cgroup && kind < COUNTER_ACCEPT_QUEUE;
          kind++)
         gauge->topics[kind] =
             trace_topic_new(counter_layouts[kind].name,
                             json_pack("{s:o}", "cgroup", text_json(gauge->quota.cgroup)));
+}
+
+static void queue_reading(const Readings *readings, uint64_t time_ns, pid_t pid,
+                          const TraceTopic *topic, uint64_t value)
+{
+    ReadingRecord record = {
+        {.time_ns = time_ns, .kind = RECORD_READING, .tid = pid}, trace_ref(topic), value};
+    source_queue(readings->context, &record.header, sizeof record);
+}
+
+static void release_reading(void *record)
+{
+    trace_unref(((ReadingRecord *)record)->topic);
 }
 
 static void read_process(Readings *readings, Process *process, Gauge *gauge)
@@ -188,17 +210,17 @@ static void read_process(Readings *readings, Process *process, Gauge *gauge)
     g_autoptr(GPtrArray) listeners =
         listeners_read(&gauge->listeners, readings->networks, tid, has_run, readings->round);
 
-    /* Taken last. If the PID has changed hands or gained privilege, the stream says so first. */
+    /* The time is taken last: if the PID has changed hands or gained privilege, the stream says so
+     * first. */
     uint64_t time_ns = monotonic_ns(), queued = 0;
     for (size_t kind = 0; kind < G_N_ELEMENTS(gauge->values.of); kind++)
         if (gauge->values.of[kind] != USAGE_UNKNOWN)
-            intake_add_reading(readings->intake, time_ns, pid,
-                               gauge->topics[kind] ?: readings->topics[kind],
-                               gauge->values.of[kind]);
+            queue_reading(readings, time_ns, pid, gauge->topics[kind] ?: readings->topics[kind],
+                          gauge->values.of[kind]);
     for (guint i = 0; i < listeners->len; i++) {
         const Listener *listener = listeners->pdata[i];
-        intake_add_reading(readings->intake, time_ns, pid, listener->queue_topic, listener->depth);
-        intake_add_reading(readings->intake, time_ns, pid, listener->drops_topic, listener->drops);
+        queue_reading(readings, time_ns, pid, listener->queue_topic, listener->depth);
+        queue_reading(readings, time_ns, pid, listener->drops_topic, listener->drops);
         queued += (uint64_t)listener->depth + listener->drops;
     }
 
@@ -238,7 +260,7 @@ static void begin_round(Readings *readings, uint64_t now_ns)
     readings->round++;
     readings->expects_activity = false;
 
-    g_autoptr(GPtrArray) processes = roster_processes(readings->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(readings->context->threads);
     for (guint i = 0; i < processes->len; i++) {
         const Process *process = processes->pdata[i];
         Demand demand = demand_for(process);
@@ -255,7 +277,7 @@ static void read_next(Readings *readings)
 {
     pid_t pid = g_array_index(readings->due, pid_t, readings->due->len - 1);
     g_array_set_size(readings->due, readings->due->len - 1);
-    Process *process = roster_process(readings->roster, pid);
+    Process *process = thread_table_find_process(readings->context->threads, pid);
     if (!process || !process->threads.head)
         return;
 
@@ -267,8 +289,9 @@ static void read_next(Readings *readings)
     readings->expects_activity |= gauge->was_active && demand_for(process) == DEMAND_FULL;
 }
 
-uint64_t readings_take(Readings *readings)
+static uint64_t tick(void *state)
 {
+    Readings *readings = state;
     uint64_t now_ns = monotonic_ns();
     if (!readings->due->len && now_ns + EARLINESS_NS >= pace_next_ns(&readings->active))
         begin_round(readings, now_ns);
@@ -279,26 +302,43 @@ uint64_t readings_take(Readings *readings)
     return readings->expects_activity ? pace_next_ns(&readings->active) : UINT64_MAX;
 }
 
-void readings_start_afresh(Readings *readings)
+/* Starts a round at once, so that a session does not begin with a second that has no reading. */
+static void subscribe(void *state, G_GNUC_UNUSED Subscription *subscription)
 {
+    Readings *readings = state;
     readings->active.started_ns = readings->idle.started_ns = 0;
 }
 
-/* They are no work for the budget, or an idle session would bear all of the daemon's fixed cost. */
-void readings_deliver(const Targets *targets, const Staged *staged)
+/* Readings are charged as no work, or an idle session would bear the daemon's whole fixed cost. */
+static void translate(void *state, const void *data)
 {
-    const Process *process = roster_process(targets->roster, (pid_t)staged->header.tid);
-    if (!process || !process->threads.head || process->born_ns > staged->header.time_ns)
+    const Readings *readings = state;
+    const ReadingRecord *record = data;
+    const Process *process =
+        thread_table_find_process(readings->context->threads, (pid_t)record->header.tid);
+    if (!process || !process->threads.head || process->born_ns > record->header.time_ns)
         return;
     const Thread *thread = process->threads.head->data;
-    for (const View *view = thread->views; view < thread->views + thread->view_count; view++) {
-        if (!wants_counters(view->subscription))
+    for (const SessionThread *seen = thread->sessions;
+         seen < thread->sessions + thread->session_count; seen++) {
+        if (!wants_counters(seen->subscription))
             continue;
-        view->subscription->deliver(view->subscription->context,
+        seen->subscription->deliver(seen->subscription->context,
                                     &(TraceEvent){.type = EVENT_COUNTER,
-                                                  .time_ns = targets->time_ns,
-                                                  .thread = view->thread,
-                                                  .topic = staged->reading.topic,
-                                                  .value = staged->reading.value});
+                                                  .time_ns = record->header.time_ns,
+                                                  .thread = seen->thread,
+                                                  .topic = record->topic,
+                                                  .value = record->value});
     }
 }
+
+const Source counter_source = {
+    .is_asked = is_asked,
+    .records = {{RECORD_READING,
+                 {RECORD_OF(ReadingRecord), .release = release_reading},
+                 translate}},
+    .start = start,
+    .stop = stop,
+    .subscribe = subscribe,
+    .tick = tick,
+};

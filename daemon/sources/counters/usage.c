@@ -81,10 +81,10 @@ static bool has_quota(const char *directory, bool is_unified)
     return g_file_get_contents(path, &text, NULL, NULL) && g_ascii_isdigit(*text);
 }
 
-Quota quota_find(const Placement *placement)
+Quota quota_find(const CgroupIdentity *cgroups)
 {
     g_autofree char *mount = NULL;
-    g_autofree char *cgroup = placement ? placement_cpu_cgroup(placement, &mount) : NULL;
+    g_autofree char *cgroup = cgroups ? cgroup_identity_cpu_cgroup(cgroups, &mount) : NULL;
     for (char *slash; cgroup && (slash = strrchr(cgroup, '/')) && slash[1]; *slash = '\0') {
         g_autofree char *directory = g_strconcat(mount, cgroup, NULL);
         if (has_quota(directory, g_str_equal(mount, CGROUP_MOUNT)))

@@ -25,7 +25,7 @@ typedef struct Quota {
 } Quota;
 
 /* The innermost of its cgroups that has a CPU quota. */
-Quota quota_find(const Placement *placement);
+Quota quota_find(const CgroupIdentity *cgroups);
 void quota_clear(Quota *quota);
 
 void usage_read_throttling(const Quota *quota, UsageValues *values);

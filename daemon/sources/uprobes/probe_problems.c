@@ -6,8 +6,8 @@
 /* Whether it has had code to look at, and nothing more is under way. */
 static bool is_settled(const Uprobes *uprobes, const Request *request)
 {
-    for (const GList *link = uprobes->planting.head; link; link = link->next)
-        if (((const Plot *)link->data)->file->request == request)
+    for (const GList *link = uprobes->attaching.head; link; link = link->next)
+        if (((const FileUprobes *)link->data)->file->request == request)
             return false;
     for (const GList *link = uprobes->unsearched.head; link; link = link->next)
         if (((const File *)link->data)->request == request)

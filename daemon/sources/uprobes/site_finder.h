@@ -12,8 +12,7 @@ typedef void (*SitesFound)(void *context, const ProbeSites *sites);
 SiteFinder *site_finder_new(SitesFound found, void *context);
 void site_finder_free(SiteFinder *finder);
 
-/* One search at a time. False, with no call back, if there is no file or, with an error, no worker.
- */
+/* One search at a time. False, with no call back, if there is no file or (an error) no worker. */
 bool site_finder_search(SiteFinder *finder, Module *module, const ModulePlace *place,
                         SiteSearch search, const char *pattern, GError **error);
 

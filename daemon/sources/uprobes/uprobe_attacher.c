@@ -9,14 +9,14 @@
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 #define SEMAPHORE_SHIFT 32
 
-/* It goes to the thread to be planted, and again to be taken out and freed. */
-struct Planting {
+/* A job goes to the thread once to be attached, and again to be taken out and freed. */
+struct AttachJob {
     pid_t thread;
     int file_fd;
     GArray *uprobes;
     GHashTable *programs; /* its own descriptors, by the caller's, which may be closed by then */
     GArray *links;
-    int size; /* of `uprobes`, which goes before it does */
+    int size; /* the length of `uprobes`, which is freed before the job is */
     int result;
     int is_done;     /* atomic */
     int is_unwanted; /* atomic */
@@ -26,9 +26,9 @@ struct Planting {
  * By offset, since libbpf would parse the file. The event must not be inherited: the kernel would
  * look for its path in the memory of a target that forks, and fail the fork.
  */
-static int plant_one(const Planting *planting, uint32_t type, const Uprobe *uprobe)
+static int attach_one(const AttachJob *job, uint32_t type, const Uprobe *uprobe)
 {
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", planting->file_fd);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", job->file_fd);
     struct perf_event_attr attributes = {
         .size = sizeof attributes,
         .type = type,
@@ -36,25 +36,24 @@ static int plant_one(const Planting *planting, uint32_t type, const Uprobe *upro
         .uprobe_path = (uintptr_t)path,
         .probe_offset = uprobe->offset,
     };
-    AUTO_FD int event = perf_event_open(&attributes, planting->thread, -1);
-    void *program = g_hash_table_lookup(planting->programs, GINT_TO_POINTER(uprobe->program_fd));
+    AUTO_FD int event = perf_event_open(&attributes, job->thread, -1);
+    void *program = g_hash_table_lookup(job->programs, GINT_TO_POINTER(uprobe->program_fd));
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = uprobe->cookie);
     return event < 0 ? -1
                      : bpf_link_create(GPOINTER_TO_INT(program), event, BPF_PERF_EVENT, &options);
 }
 
-static int plant(Planting *planting)
+static int attach(AttachJob *job)
 {
     g_autofree char *type = NULL;
     if (!g_file_get_contents(UPROBE_TYPE_PATH, &type, NULL, NULL))
         return ENOSYS;
-    for (guint i = 0; i < planting->uprobes->len && !g_atomic_int_get(&planting->is_unwanted);
-         i++) {
-        int link = plant_one(planting, g_ascii_strtoull(type, NULL, 10),
-                             &g_array_index(planting->uprobes, Uprobe, i));
+    for (guint i = 0; i < job->uprobes->len && !g_atomic_int_get(&job->is_unwanted); i++) {
+        int link = attach_one(job, g_ascii_strtoull(type, NULL, 10),
+                              &g_array_index(job->uprobes, Uprobe, i));
         if (link < 0)
             return errno;
-        g_array_append_val(planting->links, link);
+        g_array_append_val(job->links, link);
     }
     return 0;
 }
@@ -63,47 +62,47 @@ static int plant(Planting *planting)
 static GThreadPool *pool;
 static int backlog; /* atomic */
 
-/* One probe at a time, so that no planting waits for all of them. */
-static void take_out_next(Planting *planting)
+/* One probe at a time, so that no attach waits for all of them. */
+static void take_out_next(AttachJob *job)
 {
-    GArray *links = planting->links;
+    GArray *links = job->links;
     if (!links->len) {
-        g_atomic_int_add(&backlog, -planting->size);
+        g_atomic_int_add(&backlog, -job->size);
         g_array_unref(links);
-        g_free(planting);
+        g_free(job);
         return;
     }
     close(g_array_index(links, int, links->len - 1));
     g_array_set_size(links, links->len - 1);
-    g_thread_pool_push(pool, planting, NULL);
+    g_thread_pool_push(pool, job, NULL);
 }
 
-static void work(void *job, G_GNUC_UNUSED void *context)
+static void work(void *data, G_GNUC_UNUSED void *context)
 {
-    Planting *planting = job;
-    if (planting_is_done(planting)) {
-        take_out_next(planting);
+    AttachJob *job = data;
+    if (attach_job_is_done(job)) {
+        take_out_next(job);
         return;
     }
-    planting->result = plant(planting);
-    fd_close(&planting->file_fd);
-    g_hash_table_unref(planting->programs);
-    g_array_unref(planting->uprobes);
-    g_atomic_int_set(&planting->is_done, true);
+    job->result = attach(job);
+    fd_close(&job->file_fd);
+    g_hash_table_unref(job->programs);
+    g_array_unref(job->uprobes);
+    g_atomic_int_set(&job->is_done, true);
 }
 
-static int unplanted_first(const void *a, const void *b, G_GNUC_UNUSED void *context)
+static int attaching_first(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
-    return planting_is_done(a) - planting_is_done(b);
+    return attach_job_is_done(a) - attach_job_is_done(b);
 }
 
-static void hand_over(Planting *planting)
+static void hand_over(AttachJob *job)
 {
     if (!pool) {
         pool = g_thread_pool_new(work, NULL, 1, true, NULL);
-        g_thread_pool_set_sort_function(pool, unplanted_first, NULL);
+        g_thread_pool_set_sort_function(pool, attaching_first, NULL);
     }
-    g_thread_pool_push(pool, planting, NULL);
+    g_thread_pool_push(pool, job, NULL);
 }
 
 static void close_program(void *fd)
@@ -111,10 +110,10 @@ static void close_program(void *fd)
     close(GPOINTER_TO_INT(fd));
 }
 
-Planting *planting_start(pid_t thread, int file_fd, GArray *uprobes)
+AttachJob *attach_job_start(pid_t thread, int file_fd, GArray *uprobes)
 {
-    Planting *planting = g_new(Planting, 1);
-    *planting = (Planting){
+    AttachJob *job = g_new(AttachJob, 1);
+    *job = (AttachJob){
         .thread = thread,
         .file_fd = file_fd,
         .uprobes = uprobes,
@@ -124,34 +123,34 @@ Planting *planting_start(pid_t thread, int file_fd, GArray *uprobes)
     };
     for (guint i = 0; i < uprobes->len; i++) {
         int fd = g_array_index(uprobes, Uprobe, i).program_fd;
-        if (!g_hash_table_contains(planting->programs, GINT_TO_POINTER(fd)))
-            g_hash_table_insert(planting->programs, GINT_TO_POINTER(fd),
+        if (!g_hash_table_contains(job->programs, GINT_TO_POINTER(fd)))
+            g_hash_table_insert(job->programs, GINT_TO_POINTER(fd),
                                 GINT_TO_POINTER(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
     }
-    hand_over(planting);
-    return planting;
+    hand_over(job);
+    return job;
 }
 
-void planting_free(Planting *planting)
+void attach_job_free(AttachJob *job)
 {
-    if (!planting)
+    if (!job)
         return;
-    g_atomic_int_set(&planting->is_unwanted, true);
-    g_atomic_int_add(&backlog, planting->size);
-    hand_over(planting);
+    g_atomic_int_set(&job->is_unwanted, true);
+    g_atomic_int_add(&backlog, job->size);
+    hand_over(job);
 }
 
-unsigned planter_backlog(void)
+unsigned attach_jobs_backlog(void)
 {
     return g_atomic_int_get(&backlog);
 }
 
-bool planting_is_done(const Planting *planting)
+bool attach_job_is_done(const AttachJob *job)
 {
-    return g_atomic_int_get(&planting->is_done);
+    return g_atomic_int_get(&job->is_done);
 }
 
-int planting_result(const Planting *planting)
+int attach_job_result(const AttachJob *job)
 {
-    return planting->result;
+    return job->result;
 }

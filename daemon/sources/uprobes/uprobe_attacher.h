@@ -16,21 +16,21 @@ typedef struct Uprobe {
     int program_fd;
 } Uprobe;
 
-typedef struct Planting Planting;
+typedef struct AttachJob AttachJob;
 
 /*
- * Plants the Uprobes in their order, up to one that fails. They fire in every thread of the process
- * for as long as `thread` lives, through its execs too. This takes the array and `file_fd`.
+ * Attaches the Uprobes in their order, up to one that fails. They fire in every thread of the
+ * process for as long as `thread` lives, through its execs too. This takes the array and `file_fd`.
  */
-Planting *planting_start(pid_t thread, int file_fd, GArray *uprobes);
+AttachJob *attach_job_start(pid_t thread, int file_fd, GArray *uprobes);
 
 /* Has them taken out. They may go on firing for a while. */
-void planting_free(Planting *planting);
+void attach_job_free(AttachJob *job);
 
-/* How many probes are in plantings that have been freed, and are not all out yet. */
-unsigned planter_backlog(void);
+/* How many probes are in jobs that have been freed, and are not all out yet. */
+unsigned attach_jobs_backlog(void);
 
-bool planting_is_done(const Planting *planting);
+bool attach_job_is_done(const AttachJob *job);
 
 /* Once it is done: an errno, or 0. */
-int planting_result(const Planting *planting);
+int attach_job_result(const AttachJob *job);

@@ -3,6 +3,8 @@
 #include "daemon/sources/uprobes/file_uprobes.h"
 #include "lib/events/topic.h"
 
+#include <bpf/bpf.h>
+
 /* Files */
 
 static void file_free(void *data)
@@ -79,7 +81,7 @@ typedef struct Visit {
 static void visit_module(void *context, Module *module, const ModulePlace *place)
 {
     const Visit *visit = context;
-    const Preview *preview = &visit->request->asked.subscription->preview;
+    const Preview *preview = &visit->request->account->preview;
     if (visit->space == preview->space && place->start - preview->start >= preview->size)
         return;
     File *file = g_hash_table_lookup(visit->request->files, module);
@@ -90,22 +92,23 @@ static void visit_module(void *context, Module *module, const ModulePlace *place
         g_queue_push_tail(&visit->uprobes->unsearched, file);
     }
     visit->probed->has_new_files |= !file->is_searched;
-    if (file->sites && !g_hash_table_contains(visit->probed->plots, file))
-        g_hash_table_insert(visit->probed->plots, file,
-                            plot_new(visit->uprobes, file, visit->probed, place));
+    if (file->sites && !g_hash_table_contains(visit->probed->attachments, file))
+        g_hash_table_insert(visit->probed->attachments, file,
+                            file_uprobes_new(visit->uprobes, file, visit->probed, place));
 }
 
 static void probed_free(void *data)
 {
     Probed *probed = data;
-    g_hash_table_unref(probed->plots);
+    g_hash_table_unref(probed->attachments);
     g_free(probed);
 }
 
 static gboolean has_left(void *pid, void *probed, void *context)
 {
     const Visit *visit = context;
-    const Process *process = roster_process(visit->uprobes->targets->roster, GPOINTER_TO_INT(pid));
+    const Process *process =
+        thread_table_find_process(visit->uprobes->threads, GPOINTER_TO_INT(pid));
     return !visit->request->is_on || !process_has(process, visit->request->asked.subscription) ||
            process->born_ns != ((const Probed *)probed)->born_ns;
 }
@@ -113,7 +116,7 @@ static gboolean has_left(void *pid, void *probed, void *context)
 static void review_request(Uprobes *uprobes, Request *request)
 {
     g_hash_table_foreach_remove(request->processes, has_left, &(Visit){uprobes, request});
-    g_autoptr(GPtrArray) processes = roster_processes(uprobes->targets->roster);
+    g_autoptr(GPtrArray) processes = thread_table_processes(uprobes->threads);
     for (guint i = 0; request->is_on && i < processes->len; i++) {
         const Process *process = processes->pdata[i];
         if (!process_has(process, request->asked.subscription))
@@ -121,12 +124,13 @@ static void review_request(Uprobes *uprobes, Request *request)
         Probed *probed = g_hash_table_lookup(request->processes, GINT_TO_POINTER(process->pid));
         if (!probed) {
             probed = g_new(Probed, 1);
-            *probed = (Probed){.born_ns = process->born_ns,
-                               .has_new_files = true,
-                               .plots = g_hash_table_new_full(NULL, NULL, NULL, plot_free)};
+            *probed =
+                (Probed){.born_ns = process->born_ns,
+                         .has_new_files = true,
+                         .attachments = g_hash_table_new_full(NULL, NULL, NULL, file_uprobes_free)};
             g_hash_table_insert(request->processes, GINT_TO_POINTER(process->pid), probed);
         }
-        const AddressSpace *space = resolver_space(uprobes->targets->resolver, process->space);
+        const AddressSpace *space = resolver_space(uprobes->resolver, process->space);
         if (space && probed->has_new_files) {
             probed->has_new_files = false;
             address_space_each_module(space, visit_module,
@@ -152,7 +156,7 @@ void uprobes_review(Uprobes *uprobes)
     }
     uprobes->needs_review = false;
     search_next(uprobes);
-    plots_collect(uprobes);
+    file_uprobes_collect(uprobes);
 }
 
 void uprobes_note_mapping(Uprobes *uprobes, pid_t pid)
@@ -165,10 +169,10 @@ void uprobes_note_mapping(Uprobes *uprobes, pid_t pid)
     }
 }
 
-static gboolean has_lost_thread(G_GNUC_UNUSED void *pid, void *data, void *roster)
+static gboolean has_lost_thread(G_GNUC_UNUSED void *pid, void *data, void *threads)
 {
     const Probed *probed = data;
-    return probed->thread && !roster_thread(roster, probed->thread);
+    return probed->thread && !thread_table_find(threads, probed->thread);
 }
 
 /* The kernel keeps a probe by inode and offset, and would put it into the new code as well. */
@@ -180,7 +184,7 @@ static void drop_if_overwritten(void *module, void *data, G_GNUC_UNUSED void *co
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, file->request->processes);
     for (void *probed; g_hash_table_iter_next(&iterator, NULL, &probed);)
-        if (g_hash_table_remove(((Probed *)probed)->plots, file))
+        if (g_hash_table_remove(((Probed *)probed)->attachments, file))
             refuse(file->request, file, "it was overwritten, so its probes were taken out");
 }
 
@@ -191,7 +195,7 @@ static gboolean is_unused(void *module, void *data, void *request_count)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, file->request->processes);
     for (void *probed; file->sites && g_hash_table_iter_next(&iterator, NULL, &probed);)
-        if (g_hash_table_contains(((Probed *)probed)->plots, file))
+        if (g_hash_table_contains(((Probed *)probed)->attachments, file))
             return false;
     return file->is_searched && module_references(module) <= GPOINTER_TO_UINT(request_count);
 }
@@ -200,7 +204,7 @@ void uprobes_tidy(Uprobes *uprobes)
 {
     for (guint i = 0; i < uprobes->requests->len; i++) {
         const Request *request = uprobes->requests->pdata[i];
-        g_hash_table_foreach_remove(request->processes, has_lost_thread, uprobes->targets->roster);
+        g_hash_table_foreach_remove(request->processes, has_lost_thread, (void *)uprobes->threads);
         g_hash_table_foreach(request->files, drop_if_overwritten, NULL);
         g_hash_table_foreach_remove(request->files, is_unused,
                                     GUINT_TO_POINTER(uprobes->requests->len));
@@ -209,15 +213,43 @@ void uprobes_tidy(Uprobes *uprobes)
         g_clear_pointer(&uprobes->finder, site_finder_free);
 }
 
+static uint64_t read_hits(const Uprobes *uprobes, uint32_t index)
+{
+    Kernel *kernel = uprobes->kernel;
+    g_autofree uint64_t *by_cpu = g_new0(uint64_t, kernel->cpu_count);
+    bpf_map_lookup_elem(kernel->ops->find_fd(kernel, "probe_hits"), &index, by_cpu);
+    uint64_t hits = 0;
+    for (unsigned cpu = 0; cpu < kernel->cpu_count; cpu++)
+        hits += by_cpu[cpu];
+    return hits;
+}
+
+static void count_hits(G_GNUC_UNUSED void *subscription, void *data, void *uprobes)
+{
+    Account *account = data;
+    uint64_t hits = read_hits(uprobes, account->index);
+    account->usage.hits += hits - account->counted_hits;
+    account->counted_hits = hits;
+}
+
 void uprobes_count_hits(Uprobes *uprobes)
 {
-    for (uint32_t i = 0; uprobes->requests->len && i < PROBE_ACCOUNTS; i++) {
-        if (!uprobes->accounts[i].subscription)
-            continue;
-        uint64_t hits = programs_probe_hits(uprobes->targets->programs, i);
-        uprobes->accounts[i].subscription->probe_hits += hits - uprobes->accounts[i].hits;
-        uprobes->accounts[i].hits = hits;
-    }
+    g_hash_table_foreach(uprobes->accounts, count_hits, uprobes);
+}
+
+ProbeUsage *uprobes_usage(const Uprobes *uprobes, const Subscription *subscription)
+{
+    Account *account = g_hash_table_lookup(uprobes->accounts, subscription);
+    return account ? &account->usage : NULL;
+}
+
+void uprobes_set_preview(Uprobes *uprobes, const Subscription *subscription, pid_t pid,
+                         uint64_t start, uint64_t size)
+{
+    Account *account = g_hash_table_lookup(uprobes->accounts, subscription);
+    const Process *process = thread_table_find_process(uprobes->threads, pid);
+    if (account && process)
+        account->preview = (Preview){process->space, start, size};
 }
 
 bool uprobes_are_wanted(const Uprobes *uprobes)
@@ -227,7 +259,7 @@ bool uprobes_are_wanted(const Uprobes *uprobes)
 
 bool uprobes_are_busy(const Uprobes *uprobes)
 {
-    return uprobes->is_searching || uprobes->needs_review || uprobes->planting.length;
+    return uprobes->is_searching || uprobes->needs_review || uprobes->attaching.length;
 }
 
 /* Requests */
@@ -242,19 +274,27 @@ static void request_free(void *data)
     g_free(request);
 }
 
-/* They are taken in turn, since the probes of an ended session may fire for a while yet. */
-static uint32_t account_of(Uprobes *uprobes, Subscription *subscription)
+static gboolean has_index(G_GNUC_UNUSED void *subscription, void *account, void *index)
 {
-    for (uint32_t i = 0; i < PROBE_ACCOUNTS; i++)
-        if (uprobes->accounts[i].subscription == subscription)
-            return i;
-    uint32_t account = uprobes->last_account;
-    for (unsigned tries = 0; tries < PROBE_ACCOUNTS; tries++)
-        if (!uprobes->accounts[account = (account + 1) % PROBE_ACCOUNTS].subscription)
+    return ((const Account *)account)->index == GPOINTER_TO_UINT(index);
+}
+
+/* Indexes are taken in turn, since the probes of an ended session may fire for a while yet. */
+static Account *account_of(Uprobes *uprobes, Subscription *subscription)
+{
+    Account *account = g_hash_table_lookup(uprobes->accounts, subscription);
+    if (account)
+        return account;
+    uint32_t index = uprobes->last_account_index;
+    for (unsigned tries = 0; tries < PROBE_ACCOUNTS; tries++) {
+        index = (index + 1) % PROBE_ACCOUNTS;
+        if (!g_hash_table_find(uprobes->accounts, has_index, GUINT_TO_POINTER(index)))
             break;
-    uprobes->accounts[account].subscription = subscription;
-    uprobes->accounts[account].hits = programs_probe_hits(uprobes->targets->programs, account);
-    return uprobes->last_account = account;
+    }
+    uprobes->last_account_index = index;
+    account = g_memdup2(&(Account){index, read_hits(uprobes, index)}, sizeof *account);
+    g_hash_table_insert(uprobes->accounts, subscription, account);
+    return account;
 }
 
 void uprobes_add(Uprobes *uprobes, const ProbeRequest *asked)
@@ -269,7 +309,7 @@ void uprobes_add(Uprobes *uprobes, const ProbeRequest *asked)
     };
     request->asked.pattern = request->pattern;
     g_ptr_array_add(uprobes->requests, request);
-    programs_hurry_children(uprobes->targets->programs, true);
+    kernel_watch(uprobes->kernel, WATCH_CHILDREN, WATCH_CHILDREN);
     uprobes->needs_review = true;
 }
 
@@ -285,19 +325,21 @@ void uprobes_remove(Uprobes *uprobes, const Subscription *subscription)
     for (guint i = uprobes->requests->len; i-- > 0;)
         if (((Request *)uprobes->requests->pdata[i])->asked.subscription == subscription)
             g_ptr_array_remove_index(uprobes->requests, i);
-    for (uint32_t i = 0; i < PROBE_ACCOUNTS; i++)
-        if (uprobes->accounts[i].subscription == subscription)
-            uprobes->accounts[i].subscription = NULL;
-    programs_hurry_children(uprobes->targets->programs, uprobes_are_wanted(uprobes));
+    g_hash_table_remove(uprobes->accounts, subscription);
+    if (!uprobes_are_wanted(uprobes))
+        kernel_watch(uprobes->kernel, WATCH_CHILDREN, 0);
 }
 
-Uprobes *uprobes_new(Targets *targets)
+Uprobes *uprobes_new(Kernel *kernel, const ThreadTable *threads, const Resolver *resolver)
 {
     Uprobes *uprobes = g_new(Uprobes, 1);
     *uprobes = (Uprobes){
-        .targets = targets,
+        .kernel = kernel,
+        .threads = threads,
+        .resolver = resolver,
+        .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .requests = g_ptr_array_new_with_free_func(request_free),
-        .plots = g_hash_table_new(NULL, NULL),
+        .attachments = g_hash_table_new(NULL, NULL),
     };
     return uprobes;
 }
@@ -308,7 +350,8 @@ void uprobes_free(Uprobes *uprobes)
         return;
     site_finder_free(uprobes->finder);
     g_ptr_array_unref(uprobes->requests);
-    g_hash_table_unref(uprobes->plots);
+    g_hash_table_unref(uprobes->attachments);
+    g_hash_table_unref(uprobes->accounts);
     g_queue_clear(&uprobes->unsearched);
     g_free(uprobes);
 }

@@ -4,7 +4,10 @@
  */
 #pragma once
 
-#include "daemon/targets/targets.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/sources/uprobes/probe_usage.h"
+#include "daemon/stacks/resolver.h"
+#include "daemon/targets/thread_table.h"
 #include "lib/symbols/probe_sites.h"
 
 typedef struct Uprobes Uprobes;
@@ -19,36 +22,45 @@ typedef struct ProbeRequest {
     bool is_optional;                 /* so it is no problem if nothing matches */
 } ProbeRequest;
 
-Uprobes *uprobes_new(Targets *targets);
+/* It borrows all three. */
+Uprobes *uprobes_new(Kernel *kernel, const ThreadTable *threads, const Resolver *resolver);
 void uprobes_free(Uprobes *uprobes);
 
 /* Copies the request. Its probes are out while the subscription is paused or sheds them. */
 void uprobes_add(Uprobes *uprobes, const ProbeRequest *asked);
 void uprobes_remove(Uprobes *uprobes, const Subscription *subscription);
 
+/* NULL if the subscription has made no request. */
+ProbeUsage *uprobes_usage(const Uprobes *uprobes, const Subscription *subscription);
+
+/* Of what the process has mapped before its next exec, only this range is to be probed. */
+void uprobes_set_preview(Uprobes *uprobes, const Subscription *subscription, pid_t pid,
+                         uint64_t start, uint64_t size);
+
 void uprobes_note_mapping(Uprobes *uprobes, pid_t pid);
 
-/* Catches up with the roster and the subscriptions. It is cheap if those have not changed. */
+/* Catches up with the thread table and the subscriptions. It is cheap if neither has changed. */
 void uprobes_review(Uprobes *uprobes);
 
 /* Call now and then: it finds the probes that ended with the thread that they were bound to. */
 void uprobes_tidy(Uprobes *uprobes);
 
-/* Brings each subscription's probe_hits up to date. */
+/* Brings each ProbeUsage's hits up to date. */
 void uprobes_count_hits(Uprobes *uprobes);
 
 bool uprobes_are_wanted(const Uprobes *uprobes);
 
-/* Whether files are being searched or probes planted, so that another review is due soon. */
+/* Whether files are being searched or probes attached, so that another review is due soon. */
 bool uprobes_are_busy(const Uprobes *uprobes);
 
 /* What a cookie stands for. */
 typedef struct ProbeHit {
     const ProbeRequest *request;
+    ProbeUsage *usage;
     const ProbeSite *site;
     const struct probe_argument *arguments;
     const TraceTopic *topic; /* the site's name */
-    uint32_t planting;       /* differs after any break in the probing of this file and process */
+    uint32_t attachment;     /* differs after any break in the probing of this file and process */
 } ProbeHit;
 
 /* False if the probe has been given up, or was meant for another process. */
@@ -57,7 +69,6 @@ bool uprobes_identify(const Uprobes *uprobes, uint64_t cookie, pid_t pid, ProbeH
 /* An array of sentences: what matches nothing so far, and what has been refused. */
 json_t *uprobes_problems(const Uprobes *uprobes, const Subscription *subscription);
 
-/* Fails if a request has no probe: because it was refused or, with `needs_match`, for any reason.
- */
+/* Fails if a request has no probe because it was refused or, with `needs_match`, at all. */
 bool uprobes_check(const Uprobes *uprobes, const Subscription *subscription, bool needs_match,
                    GError **error);

@@ -1,6 +1,0 @@
-/* --memory=faults */
-#pragma once
-
-#include "daemon/sources/scheduler.h"
-
-void translate_fault(Translator *translator, const struct weighted_record *record);
