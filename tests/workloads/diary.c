@@ -88,6 +88,8 @@ FRAME static void sender(void)
         nap(20 * NS_PER_MS);
         send_letter();
     }
+    /* Another CPU may finish the last wakeup late. A waker that exits first is another scenario. */
+    sleep_for(50 * NS_PER_MS);
 }
 
 FRAME static void receiver(void)
