@@ -25,17 +25,17 @@ static bool is_repeat(const Session *session, User user, const GArray *pids,
 
 static char *describe_selector(const Selector *selector)
 {
-    if (selector->name)
-        return g_strdup(selector->name);
-    if (selector->unit) {
-        char *unit = g_strdup(selector->unit);
+    if (selector->names)
+        return g_strdup(selector->names[0]);
+    if (selector->units) {
+        char *unit = g_strdup(selector->units[0]);
         if (g_str_has_suffix(unit, ".service"))
             *strrchr(unit, '.') = '\0';
         return unit;
     }
-    if (selector->container)
-        return g_strndup(selector->container, SHORT_CONTAINER_ID_LENGTH);
-    return selector->cgroup ? g_path_get_basename(selector->cgroup) : g_strdup("all");
+    if (selector->containers)
+        return g_strndup(selector->containers[0], SHORT_CONTAINER_ID_LENGTH);
+    return selector->cgroups ? g_path_get_basename(selector->cgroups[0]) : g_strdup("all");
 }
 
 static char *choose_name(const Service *service, const char *subject)

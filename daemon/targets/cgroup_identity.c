@@ -137,14 +137,14 @@ static bool path_matches(const char *glob, const char *path)
 }
 
 /* Only text is compared, so no path that a client names is ever opened. */
-static bool cgroup_matches(const char *cgroups, const char *pattern)
+static bool cgroup_matches(const CgroupIdentity *identity, const char *pattern)
 {
     bool has_mount = g_str_has_prefix(pattern, CGROUP_MOUNT);
     g_autofree char *glob =
         g_canonicalize_filename(pattern + (has_mount ? strlen(CGROUP_MOUNT) : 0), "/");
     const char *relative = glob + strspn(glob, "/");
 
-    g_auto(GStrv) lines = g_strsplit(cgroups, "\n", -1);
+    g_auto(GStrv) lines = g_strsplit(identity->text, "\n", -1);
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) fields = split_line(*line);
         if (!fields)
@@ -174,15 +174,28 @@ static bool unit_matches(const CgroupIdentity *identity, const char *unit)
     return false;
 }
 
+static bool container_matches(const CgroupIdentity *identity, const char *prefix)
+{
+    return identity->container_id &&
+           g_ascii_strncasecmp(identity->container_id, prefix, strlen(prefix)) == 0;
+}
+
+/* True if there are no patterns, or if one matches. */
+static bool passes(const CgroupIdentity *identity, char **patterns,
+                   bool (*matches)(const CgroupIdentity *identity, const char *pattern))
+{
+    for (char **pattern = patterns; identity && pattern && *pattern; pattern++) {
+        if (matches(identity, *pattern))
+            return true;
+    }
+    return !patterns;
+}
+
 bool cgroup_identity_matches(const CgroupIdentity *identity, const Selector *selector)
 {
-    if (!identity)
-        return !selector->cgroup && !selector->unit && !selector->container;
-    const char *id = identity->container_id ? identity->container_id : "";
-    return (!selector->cgroup || cgroup_matches(identity->text, selector->cgroup)) &&
-           (!selector->unit || unit_matches(identity, selector->unit)) &&
-           (!selector->container ||
-            g_ascii_strncasecmp(id, selector->container, strlen(selector->container)) == 0);
+    return passes(identity, selector->cgroups, cgroup_matches) &&
+           passes(identity, selector->units, unit_matches) &&
+           passes(identity, selector->containers, container_matches);
 }
 
 static gboolean append_label(gpointer key, gpointer value, gpointer labels)

@@ -18,12 +18,19 @@ void rules_watch(Targets *targets)
     kernel_watch(targets->kernel, WATCH_PROCESSES | WATCH_FORKS, flags);
 }
 
-static bool name_matches(const char *glob, pid_t pid, const char *name)
+static bool matches_a_glob(char **globs, const char *name)
 {
-    if (!glob || fnmatch(glob, name, 0) == 0)
+    while (*globs && fnmatch(*globs, name, 0) != 0)
+        globs++;
+    return *globs != NULL;
+}
+
+static bool name_matches(char **globs, pid_t pid, const char *name)
+{
+    if (!globs || matches_a_glob(globs, name))
         return true;
     g_autofree char *executable = procfs_executable_name(pid);
-    return executable && fnmatch(glob, executable, 0) == 0;
+    return executable && matches_a_glob(globs, executable);
 }
 
 /* The process's `cgroups` are read when a rule first needs it. */
@@ -31,7 +38,7 @@ static bool matches(const Subscription *subscription, pid_t pid, const char *nam
                     CgroupIdentity **cgroups)
 {
     const Selector *selector = &subscription->options->selector;
-    if (!is_rule(subscription) || !name_matches(selector->name, pid, name))
+    if (!is_rule(subscription) || !name_matches(selector->names, pid, name))
         return false;
     if (!*cgroups && !cgroup_identity_matches(NULL, selector))
         *cgroups = targets_read_cgroups(pid);

@@ -14,6 +14,9 @@ struct OptionType {
     bool (*check)(const Option *option, const json_t *value, GError **error);
     void (*store)(const json_t *value, void *member);          /* NULL empties the member */
     json_t *(*load)(const Option *option, const void *member); /* NULL if it is not set */
+
+    /* The value after a further mention. Without this, the last mention wins. */
+    json_t *(*add)(const json_t *earlier, json_t *value);
 };
 
 static json_t *parse_switch(const char *text, GError **error)
@@ -54,6 +57,13 @@ static json_t *parse_count(const char *text, GError **error)
 static json_t *parse_duration(const char *text, GError **error)
 {
     uint64_t duration_ns;
+    int number_length = (int)strspn(text, G_CSET_DIGITS ". ");
+    if (number_length && g_str_equal(text + number_length, "M")) {
+        fail(error, ERROR_USAGE,
+             "'%s' could mean minutes or months; write %.*smin, or a number of days such as 90d",
+             text, number_length, text);
+        return NULL;
+    }
     g_autofree char *lower = g_ascii_strdown(text, -1);
     return duration_parse(lower, &duration_ns, error) ? json_integer((json_int_t)duration_ns)
                                                       : NULL;
@@ -184,13 +194,82 @@ static json_t *load_list(G_GNUC_UNUSED const Option *option, const void *member)
     return values;
 }
 
+static json_t *add_to_list(const json_t *earlier, json_t *value)
+{
+    json_t *both = json_deep_copy(earlier);
+    json_array_extend(both, value);
+    return both;
+}
+
+/*
+ * Where the first of some alternatives ends. A comma is no separator after a backslash, in a glob's
+ * brackets, or inside a path, as in /sys/fs/cgroup/cpu,cpuacct.
+ */
+static const char *alternative_end(const char *text)
+{
+    bool is_path = false;
+    for (; *text; text++) {
+        if (*text == ',' && (!is_path || strchr(" \t/", text[1])))
+            break;
+        is_path |= *text == '/';
+        if (*text == '\\' && text[1])
+            text++;
+        else if (*text == '[' && strchr(text, ']'))
+            text = strchr(text, ']');
+    }
+    return text;
+}
+
+/* A JSON array, without empty or repeated items. */
+static json_t *split_alternatives(const char *text)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    json_t *items = json_array();
+    while (text && *text) {
+        const char *end = alternative_end(text);
+        char *item = g_strstrip(g_strndup(text, end - text));
+        if (g_hash_table_add(seen, item) && *item)
+            json_array_append_new(items, json_string(item));
+        text = end + (*end == ',');
+    }
+    return items;
+}
+
+static bool check_alternatives(const Option *option, const json_t *value, GError **error)
+{
+    g_autoptr(json_t) items = split_alternatives(json_string_value(value));
+    return (json_array_size(items) ||
+            fail(error, ERROR_USAGE, "it must be text that is not empty")) &&
+           check_list(option, items, error);
+}
+
+static void store_alternatives(const json_t *value, void *member)
+{
+    g_autoptr(json_t) items = split_alternatives(json_string_value(value));
+    store_list(items, member);
+}
+
+static json_t *load_alternatives(G_GNUC_UNUSED const Option *option, const void *member)
+{
+    char **list = *(char **const *)member;
+    g_autofree char *text = list ? g_strjoinv(", ", list) : NULL;
+    return text ? text_json(text) : NULL;
+}
+
+static json_t *add_alternatives(const json_t *earlier, json_t *value)
+{
+    return json_sprintf("%s, %s", json_string_value(earlier), json_string_value(value));
+}
+
 const OptionType option_switch = {parse_switch, check_switch, store_switch, load_switch};
 const OptionType option_count = {parse_count, check_number, store_number, load_number};
 const OptionType option_duration = {parse_duration, check_number, store_number, load_number};
 const OptionType option_size = {parse_size, check_number, store_number, load_number};
 const OptionType option_percent = {parse_percent, check_percent, store_percent, load_percent};
 const OptionType option_string = {parse_string, check_string, store_string, load_string};
-const OptionType option_list = {parse_list, check_list, store_list, load_list};
+const OptionType option_list = {parse_list, check_list, store_list, load_list, add_to_list};
+const OptionType option_alternatives = {parse_string, check_alternatives, store_alternatives,
+                                        load_alternatives, add_alternatives};
 
 const Option *option_find(const Option *table, const char *flag)
 {
@@ -203,12 +282,14 @@ const Option *option_find(const Option *table, const char *flag)
 bool option_parse(const Option *option, const char *text, json_t *fields, GError **error)
 {
     g_autoptr(json_t) value = option->type->parse(text, error);
-    json_t *earlier = json_object_get(fields, option->field);
-    for (size_t i = json_array_size(earlier); value && i > 0; i--)
-        json_array_insert(value, 0, json_array_get(earlier, i - 1));
     if (!value || !option->type->check(option, value, error))
         return false;
-    json_object_set(fields, option->field, value);
+    const json_t *earlier = json_object_get(fields, option->field);
+    g_autoptr(json_t) total =
+        earlier && option->type->add ? option->type->add(earlier, value) : json_incref(value);
+    if (!option->type->check(option, total, error))
+        return false;
+    json_object_set(fields, option->field, total);
     return true;
 }
 

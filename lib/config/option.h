@@ -34,6 +34,9 @@ extern const OptionType option_percent;  /* double; negative if it is not set */
 extern const OptionType option_string;   /* char * */
 extern const OptionType option_list;     /* char **, to which each mention adds */
 
+/* Like option_list, but its text and its JSON are one string, with commas between the items. */
+extern const OptionType option_alternatives;
+
 const Option *option_find(const Option *table, const char *flag);
 
 /* Checks what a user typed (NULL for a bare switch), and puts it in `fields`. */

@@ -35,6 +35,12 @@ static bool check_cgroup(const char *text, GError **error)
                 "/system.slice/redis.service");
 }
 
+static bool check_unit(const char *text, GError **error)
+{
+    return !strpbrk(text, " \t") ||
+           fail(error, ERROR_USAGE, "a unit's name has no space; put commas between several");
+}
+
 static bool check_container(const char *text, GError **error)
 {
     size_t length = strspn(text, G_CSET_DIGITS "abcdefABCDEF");
@@ -98,13 +104,13 @@ static bool check_memory(const char *text, GError **error)
 
 const Option session_option_table[] = {
     {"name", "name", "GLOB", "Record processes with this name or executable, now and later",
-     &option_string, AT(selector.name), .needs_service = true},
-    {"cgroup", "cgroup", "GLOB", "The same, for those in or below this cgroup", &option_string,
-     AT(selector.cgroup), .check_text = check_cgroup, .needs_service = true},
-    {"unit", "unit", "UNIT", "The same, for those of this systemd unit", &option_string,
-     AT(selector.unit), .needs_service = true},
-    {"container", "container", "ID", "The same, for those of this container", &option_string,
-     AT(selector.container), .check_text = check_container, .needs_service = true},
+     &option_alternatives, AT(selector.names), .needs_service = true},
+    {"cgroup", "cgroup", "GLOB", "The same, for those in or below this cgroup",
+     &option_alternatives, AT(selector.cgroups), .check_text = check_cgroup, .needs_service = true},
+    {"unit", "unit", "UNIT", "The same, for those of this systemd unit", &option_alternatives,
+     AT(selector.units), .check_text = check_unit, .needs_service = true},
+    {"container", "container", "ID", "The same, for those of this container", &option_alternatives,
+     AT(selector.containers), .check_text = check_container, .needs_service = true},
     {"all", "all", NULL, "The same, for every process", &option_switch, AT(selector.all),
      .needs_service = true},
     {"session", "session", "NAME", "Name the session (default: after what it records)",
@@ -161,7 +167,7 @@ const Option session_option_table[] = {
 
 bool selector_is_set(const Selector *selector)
 {
-    return selector->name || selector->cgroup || selector->unit || selector->container ||
+    return selector->names || selector->cgroups || selector->units || selector->containers ||
            selector->all;
 }
 

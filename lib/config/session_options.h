@@ -3,12 +3,12 @@
 
 #include "lib/config/option.h"
 
-/* What a standing rule looks for. A process must match every member that is set. */
+/* What a standing rule looks for. A process must match one item of each list that is set. */
 typedef struct Selector {
-    char *name;
-    char *cgroup;
-    char *unit;
-    char *container;
+    char **names;
+    char **cgroups;
+    char **units;
+    char **containers;
     bool all;
 } Selector;
 

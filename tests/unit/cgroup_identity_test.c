@@ -26,30 +26,35 @@ static void test_runtimes_layouts_give_unit_and_container(void)
     }
 }
 
+#define ANY_OF(...) ((char *[]){__VA_ARGS__, NULL})
+
 static void test_selectors_match_whole_names_and_groups_below(void)
 {
-    static const struct {
+    const struct {
         Selector selector;
         bool matches;
     } cases[] = {
-        {{.cgroup = "/system.slice"}, true},
-        {{.cgroup = "system.slice/web@*.service/"}, true},
-        {{.cgroup = "/sys/fs/cgroup/system.slice"}, true},
-        {{.cgroup = "/sys/fs/cgroup/unified/system.slice"}, true},
-        {{.cgroup = "/sys/fs/cgroup/cpu/limited"}, true},
-        {{.cgroup = "/limited"}, true},
-        {{.cgroup = "/"}, true},
-        {{.cgroup = "/system"}, false},
-        {{.cgroup = "/*.service"}, false},
-        {{.cgroup = "/sys/fs/cgroup/cpu/system.slice"}, false},
-        {{.unit = "web@1"}, true},
-        {{.unit = "web@*.service"}, true},
-        {{.unit = "system.slice"}, true},
-        {{.unit = "web"}, false},
-        {{.unit = "inner"}, false},
-        {{.container = "3F4E5"}, true},
-        {{.container = "4e5d"}, false},
-        {{.unit = "web@1", .container = "aaaa"}, false},
+        {{.cgroups = ANY_OF("/system.slice")}, true},
+        {{.cgroups = ANY_OF("system.slice/web@*.service/")}, true},
+        {{.cgroups = ANY_OF("/sys/fs/cgroup/system.slice")}, true},
+        {{.cgroups = ANY_OF("/sys/fs/cgroup/unified/system.slice")}, true},
+        {{.cgroups = ANY_OF("/sys/fs/cgroup/cpu/limited")}, true},
+        {{.cgroups = ANY_OF("/limited")}, true},
+        {{.cgroups = ANY_OF("/")}, true},
+        {{.cgroups = ANY_OF("/system")}, false},
+        {{.cgroups = ANY_OF("/*.service")}, false},
+        {{.cgroups = ANY_OF("/sys/fs/cgroup/cpu/system.slice")}, false},
+        {{.units = ANY_OF("web@1")}, true},
+        {{.units = ANY_OF("web@*.service")}, true},
+        {{.units = ANY_OF("system.slice")}, true},
+        {{.units = ANY_OF("web")}, false},
+        {{.units = ANY_OF("inner")}, false},
+        {{.containers = ANY_OF("3F4E5")}, true},
+        {{.containers = ANY_OF("4e5d")}, false},
+        {{.units = ANY_OF("web@1"), .containers = ANY_OF("aaaa")}, false},
+        {{.units = ANY_OF("db", "web@1"), .containers = ANY_OF("aaaa", "3f4e")}, true},
+        {{.cgroups = ANY_OF("/system", "/limited")}, true},
+        {{.cgroups = ANY_OF("/system", "/limit")}, false},
     };
     g_autoptr(CgroupIdentity) identity = cgroup_identity_parse(
         "3:cpu:/limited\n0::/system.slice/web@1.service/inner.service/" ID "\n");
