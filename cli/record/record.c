@@ -160,6 +160,7 @@ static bool start(Recording *recording, const Invocation *invocation, GError **e
         if (!recording->command)
             return false;
         recording->pid = held_command_pid(recording->command);
+        json_object_set_new(invocation->request, "held", json_true());
         name_session(invocation->request, invocation->arguments[0]);
     }
     if (!catch_signals(recording, error))

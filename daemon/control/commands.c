@@ -164,8 +164,10 @@ static bool run_attach(Call *call, GError **error)
     Session *session = attach_session(call->service, call->user, pids, &options, &created, error);
     if (!session)
         return false;
-    if (created)
+    if (created) {
+        session->is_held = pids->len == 1 && json_is_true(json_object_get(call->request, "held"));
         note_change(call, session);
+    }
     const json_t *preview = json_object_get(call->request, "preview");
     if (created && preview && pids->len)
         capture_set_preview(session->capture, &session->subscription, g_array_index(pids, pid_t, 0),

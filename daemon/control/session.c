@@ -59,10 +59,20 @@ static bool admit_sample(Session *session, const TraceEvent *event)
     return true;
 }
 
+/* A held command is found asleep in its launcher. That wait is not the command's, so it is left
+ * out. */
+static bool is_wait_for_release(Session *session, const TraceEvent *event)
+{
+    session->is_held = !trace_event_is_scheduling(event);
+    return event->type == EVENT_FOUND;
+}
+
 static void deliver(void *context, const TraceEvent *event)
 {
     Session *session = context;
     if (!session->recording || event->time_ns > deadline_ns(session))
+        return;
+    if (session->is_held && is_wait_for_release(session, event))
         return;
     bool is_sample = event->type == EVENT_SAMPLE || event->type == EVENT_PERF_SAMPLE;
     if (is_sample && session->options.max_samples && !admit_sample(session, event))

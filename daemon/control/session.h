@@ -35,6 +35,7 @@ typedef struct Session {
     double overhead_percent;
     uint64_t events_per_second;
     bool is_unsaved;
+    bool is_held;           /* its process has yet to be released into its program */
     bool began_history;     /* nothing was kept under its name before */
     uint64_t saved_changes; /* its subscription's process_changes when it was last saved */
     struct {
