@@ -96,7 +96,7 @@ setup() {
     assert_output --regexp 'gone: [a-z]+ lock_contention'
 
     refuses 1 'in the base: .* covers 20' dial9ctl diff trace.d9 trace.d9 --base-until 2001-01-01
-    refuses 1 'nothing to compare' dial9ctl diff trace.d9 trace.d9 --since -1ms --until -1ms
+    refuses 2 'no length' dial9ctl diff trace.d9 trace.d9 --since -1ms --until -1ms
 }
 
 @test "diff matches stacks and findings across builds and PIDs" {

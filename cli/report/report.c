@@ -18,6 +18,7 @@ static bool run_report(Invocation *invocation, GError **error)
         {0},
     };
     selection_add_options(&selection, invocation);
+    selection_add_at_option(&selection, invocation);
     invocation_add_options(invocation, options);
     unsigned top = 0;
     if (!invocation_parse(invocation, error) || !top_parse(top_text, &top, error) ||

@@ -3,10 +3,13 @@
 #include "cli/client/client.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/config/session_options.h"
 
 #include <sys/stat.h>
+
+#define SHORTEST_MOMENT_NS NS_PER_S
 
 void selection_add_source_options(Selection *selection, Invocation *invocation)
 {
@@ -27,11 +30,22 @@ void selection_add_options(Selection *selection, Invocation *invocation)
     thread_filter_add_options(&selection->filter, invocation);
 }
 
+void selection_add_at_option(Selection *selection, Invocation *invocation)
+{
+    const GOptionEntry options[] = {
+        {"at", 0, 0, G_OPTION_ARG_STRING, &selection->at,
+         "Only this minute or second, or the second around a finer time", "TIME"},
+        {0},
+    };
+    invocation_add_options(invocation, options);
+}
+
 void selection_clear(Selection *selection)
 {
     g_free(selection->last);
     g_free(selection->since);
     g_free(selection->until);
+    g_free(selection->at);
     thread_filter_clear(&selection->filter);
     namer_clear(&selection->namer);
     trace_reader_free(selection->reader);
@@ -84,6 +98,26 @@ static bool open_source(Selection *selection, const char *name, const char *sock
     return false;
 }
 
+static bool narrow_to_at(Selection *selection, GError **error)
+{
+    TraceWindow moment, *window = &selection->window;
+    TimeSpan span;
+    if (!moment_parse(selection->at, selection->reader, &moment, error) ||
+        !time_span_parse(selection->at, &selection->reader->clock, &span, error))
+        return false;
+    if (moment.until_ns < window->since_ns || moment.since_ns > window->until_ns)
+        return fail(error, ERROR_USAGE,
+                    "--at %s lies outside the window that --last, --since or "
+                    "--until gives; leave those out",
+                    selection->at);
+    int64_t margin_ns =
+        MAX((int64_t)SHORTEST_MOMENT_NS - (span.last_ns + 1 - span.first_ns), 0) / 2;
+    return trace_reader_window(
+               selection->reader, MAX(span.first_ns - margin_ns, (int64_t)window->since_ns),
+               MIN(span.last_ns + 1 + margin_ns, (int64_t)window->until_ns), window) ||
+           fail_outside(selection->reader, selection->at, error);
+}
+
 static bool choose_window(Selection *selection, uint64_t last_ns, GError **error)
 {
     const TraceReader *reader = selection->reader;
@@ -97,6 +131,12 @@ static bool choose_window(Selection *selection, uint64_t last_ns, GError **error
         return fail(error, ERROR_USAGE, "the window ends before it starts");
     if (!trace_reader_window(reader, since_ns, until_ns, &selection->window))
         return fail_outside(reader, "that window", error);
+    if (selection->at && !narrow_to_at(selection, error))
+        return false;
+    if (selection->window.since_ns == selection->window.until_ns &&
+        reader->start_ns < reader->end_ns)
+        return fail(error, ERROR_USAGE, "the window has no length: it starts and ends at %s",
+                    date_time_text(clock, selection->window.since_ns).text);
     selection->digested = trace_reader_digested(reader, selection->window);
     return true;
 }

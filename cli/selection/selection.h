@@ -12,6 +12,7 @@ typedef struct Selection {
     char *last;
     char *since;
     char *until;
+    char *at;
     ThreadFilter filter;
     Namer namer;
     uint64_t lead_in_ns; /* how much of a session to copy from before the window */
@@ -27,6 +28,7 @@ typedef struct Selection {
 /* The selection starts zeroed. Add either set of options before invocation_parse(). */
 void selection_add_options(Selection *selection, Invocation *invocation);
 void selection_add_source_options(Selection *selection, Invocation *invocation); /* no filters */
+void selection_add_at_option(Selection *selection, Invocation *invocation);      /* after either */
 void selection_clear(Selection *selection);
 
 /* Opens the source that the first argument names. */

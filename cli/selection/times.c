@@ -56,6 +56,32 @@ static TimeSpan from_integer(const ReaderClock *clock, int64_t number)
     return best;
 }
 
+static TimeSpan covered_wall_span(const ReaderClock *clock)
+{
+    return (TimeSpan){reader_clock_wall_ns(clock, covered_span(clock).first_ns),
+                      reader_clock_wall_ns(clock, clock->end_ns)};
+}
+
+/*
+ * Digits alone may also be a time without its punctuation, such as 064607. A small number that is
+ * not is refused: as a time_ns it would lie before the source, and --since would select all of it.
+ */
+static bool parse_digits(const char *text, int64_t number, const ReaderClock *clock, TimeSpan *span,
+                         GError **error)
+{
+    TimeSpan covered = covered_span(clock), wall;
+    *span = from_integer(clock, number);
+    __int128 distance_ns = time_span_distance(*span, covered);
+    if (!distance_ns || g_str_equal(text, "0"))
+        return true;
+    bool is_small = number < MIN_EPOCH_SECONDS;
+    if (!wall_time_parse(text, covered_wall_span(clock), &wall, is_small ? error : NULL))
+        return !is_small;
+    if (is_small || time_span_distance(from_wall(clock, wall), covered) < distance_ns)
+        *span = from_wall(clock, wall);
+    return true;
+}
+
 /* `1798207387.25` or `@1798207387`. */
 static bool parse_epoch(const char *text, TimeSpan *wall)
 {
@@ -80,13 +106,10 @@ bool time_span_parse(const char *text, const ReaderClock *clock, TimeSpan *span,
         span->first_ns = span->last_ns = (int64_t)clock->end_ns - (int64_t)number;
         return true;
     }
-    if (g_ascii_string_to_unsigned(text, 10, 0, INT64_MAX, &number, NULL)) {
-        *span = from_integer(clock, (int64_t)number);
-        return true;
-    }
-    TimeSpan wall, near = {reader_clock_wall_ns(clock, covered_span(clock).first_ns),
-                           reader_clock_wall_ns(clock, clock->end_ns)};
-    if (!parse_epoch(text, &wall) && !wall_time_parse(text, near, &wall, error))
+    if (g_ascii_string_to_unsigned(text, 10, 0, INT64_MAX, &number, NULL))
+        return parse_digits(text, (int64_t)number, clock, span, error);
+    TimeSpan wall;
+    if (!parse_epoch(text, &wall) && !wall_time_parse(text, covered_wall_span(clock), &wall, error))
         return false;
     *span = from_wall(clock, wall);
     return true;

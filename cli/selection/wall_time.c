@@ -11,6 +11,7 @@
 #define FRACTION "(?:[.,](?<fraction>\\d+))?"
 #define CLOCK                                                                                      \
     "(?<hour>\\d\\d?):(?<minute>\\d\\d)(?::(?<second>\\d\\d)" FRACTION ")?(?: ?(?<half>[ap])m)?"
+#define BASIC_CLOCK "(?<hour>\\d\\d)(?<minute>\\d\\d)(?<second>\\d\\d)" FRACTION
 #define ZONE "(?: ?(?:utc|gmt)?(?<offset>[+-]\\d\\d(?::?\\d\\d)?))?(?: ?(?<zone>[a-z]{1,5}))?"
 #define WEEKDAY "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 
@@ -19,7 +20,8 @@ static const char *const forms[] = {
     /* ISO 8601, PostgreSQL, Python, Go, nginx's error log */
     WEEKDAY YEAR "[-/]" MONTH "[-/]" DAY "(?:[T _]" CLOCK ZONE ")?",
     /* ISO 8601's basic form, as in the names of snapshots */
-    YEAR MONTH "(?<day>\\d\\d)T(?<hour>\\d\\d)(?<minute>\\d\\d)(?<second>\\d\\d)" FRACTION ZONE,
+    YEAR MONTH "(?<day>\\d\\d)(?:[T_-]?" BASIC_CLOCK ZONE ")?",
+    "T?" BASIC_CLOCK ZONE,
     /* access logs, Redis, HTTP and mail */
     WEEKDAY DAY "[-/ ]" MONTH_NAME "(?:[-/ ]" YEAR ")?[: ]" CLOCK ZONE,
     /* syslog, the journal, date(1), Apache's error log */
