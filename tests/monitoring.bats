@@ -263,7 +263,7 @@ completions() {
         done
         mentions dial9ctl.1 "${fleet[@]}"
         mentions dial9d.8 $(dial9d --help | options)
-        mentions dial9d.conf.5 $(grep -oP '\{KEY\("\K[^"]+' "$REPOSITORY/lib/config.c")
+        mentions dial9d.conf.5 $(grep -oP '\{KEY\("\K[^"]+' "$REPOSITORY/lib/config/config.c")
         mentions dial9d.conf.5 $(dial9ctl attach --help | options | cut -c3- | grep -vxE 'json|help')
     }
 }

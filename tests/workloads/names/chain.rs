@@ -7,7 +7,7 @@ mod shop {
 
     #[inline(never)]
     pub fn serve() {
-        loop {
+        for _ in 0..u32::MAX {
             rest();
         }
     }
@@ -16,4 +16,6 @@ mod shop {
 fn main() {
     println!("{{\"event\":\"ready\"}}");
     shop::serve();
+    // Without work after the call, some compilers jump to it, and main leaves the stack.
+    println!("{{\"event\":\"done\"}}");
 }
