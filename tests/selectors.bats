@@ -3,6 +3,8 @@
 
 load lib/helpers
 
+NO_BREAK=$'\xc2\xa0'
+
 setup() {
     open_test
     UNIQUE=d9-${SCRATCH##*.}
@@ -16,7 +18,7 @@ setup() {
         pids+=("$WORKLOAD")
     done
     printf '%s\n' '[session repeated]' "name = ${UNIQUE}a" "name = ${UNIQUE}b" "name = ${UNIQUE}c" \
-        '[session listed]' "name = ${UNIQUE}a, ${UNIQUE}[b,c]," >dial9d.conf
+        '[session listed]' "name$NO_BREAK=$NO_BREAK${UNIQUE}a,$NO_BREAK${UNIQUE}[b,c]," >dial9d.conf
     start_daemon
     dial9ctl attach --session typed --name "${UNIQUE}a,${UNIQUE}b" --name "${UNIQUE}c"
     stop_daemon

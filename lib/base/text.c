@@ -34,3 +34,10 @@ json_t *text_json(const char *bytes)
     g_autofree char *valid = g_utf8_make_valid(bytes, -1);
     return json_string(valid);
 }
+
+char *text_trimmed(const char *bytes, size_t length)
+{
+    g_autoptr(GRegex) ends =
+        g_regex_new("^([ \\t]|\\xc2\\xa0)+|([ \\t]|\\xc2\\xa0)+$", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_literal(ends, bytes, (gssize)length, 0, "", 0, NULL);
+}

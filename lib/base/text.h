@@ -8,3 +8,6 @@ char *text_printable(const char *bytes);
 
 /* A JSON string, with U+FFFD for bytes that are not UTF-8. NULL becomes JSON null. */
 json_t *text_json(const char *bytes);
+
+/* A copy without the white space at its ends, which includes the no-break spaces of pasted text. */
+char *text_trimmed(const char *bytes, size_t length);

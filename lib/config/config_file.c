@@ -1,5 +1,7 @@
 #include "lib/config/config_file.h"
 
+#include "lib/base/text.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <ini.h>
@@ -101,18 +103,20 @@ static char *read_line(char *line, int size, void *context)
     return line;
 }
 
-static char *unquote(const char *value)
+static char *unquote(const char *padded)
 {
+    g_autofree char *value = text_trimmed(padded, strlen(padded));
     size_t length = strlen(value);
     bool is_quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
     return is_quoted ? g_strndup(value + 1, length - 2) : g_strdup(value);
 }
 
-static int take_key(void *context, G_GNUC_UNUSED const char *heading, const char *key,
+static int take_key(void *context, G_GNUC_UNUSED const char *heading, const char *padded_key,
                     const char *value)
 {
     Parser *parser = context;
     ConfigSection *section = parser->section;
+    g_autofree char *key = text_trimmed(padded_key, strlen(padded_key));
     const Option *option = section ? option_find(section->kind->options, key) : NULL;
     g_autofree char *text = unquote(value ? value : "");
     if (!parser->has_heading)

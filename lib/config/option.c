@@ -227,7 +227,7 @@ static json_t *split_alternatives(const char *text)
     json_t *items = json_array();
     while (text && *text) {
         const char *end = alternative_end(text);
-        char *item = g_strstrip(g_strndup(text, end - text));
+        char *item = text_trimmed(text, end - text);
         if (g_hash_table_add(seen, item) && *item)
             json_array_append_new(items, json_string(item));
         text = end + (*end == ',');
