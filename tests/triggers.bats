@@ -59,7 +59,7 @@ counts_are() {
           (.time_ns | between($wait.start_ns; $wait.time_ns)),
           (.duration_ns | between(1e8; $wait.time_ns - $wait.start_ns)),
           (.time_ns + .duration_ns + 1e9 | between(report.start_ns; report.end_ns)),
-          (.reason | expect("the thread and the call"; test("^waiter .* in pthread_mutex_lock"))))'
+          (.reason | expect("the thread and its function"; test("^waiter .* for a lock in in_mutex"))))'
     check 'each(1; logged("wait") | sleeps_in; .stack | runs_through(["in_mutex"])),
            each(1; logged("wait") | recorded("wakeup"; .tid); .waker_tid | equals(workload_pid))'
     assert_regex "$(stat -c '%a %G' "$SNAPSHOT")" '^(600 |640 dial9-ship$)'

@@ -3,14 +3,13 @@
 #include "lib/base/clock.h"
 #include "lib/events/names_only.h"
 #include "lib/stalls/user_code.h"
-#include "lib/stalls/wait_classifier.h"
 
 #include <math.h>
 
 typedef struct Tallying {
     Comparison *comparison;
     GHashTable *by_key[ASPECT_COUNT];
-    WaitClassifier *rules;
+    WaitClassifier *classifier; /* of the side's trace */
     Side side;
 } Tallying;
 
@@ -86,10 +85,10 @@ static void tally_stacks(Tallying *tallying, Aspect aspect, StackTotals *totals,
     const GPtrArray *list = stack_totals_sorted(totals);
     for (guint i = 0; i < list->len; i++) {
         const StackTotal *total = list->pdata[i];
-        Interval wait = {.state = total->state, .stack = total->stack};
-        Change change = {stack_key(total), .state = total->state, .stack = total->stack,
-                         .is_idle = aspect == ASPECT_WAIT_STACKS &&
-                                    !interval_is_stall(tallying->rules, &wait)};
+        Change change = {
+            stack_key(total), .state = total->state, .stack = total->stack,
+            .is_idle = aspect == ASPECT_WAIT_STACKS &&
+                       !wait_classify(tallying->classifier, total->state, total->stack).is_stall};
         tally(tallying, aspect, change, (double)total->amount * unit_ns);
     }
 }
@@ -132,6 +131,7 @@ static void tally_side(Tallying *tallying, Side side, const Findings *findings)
 {
     const Summary *summary = findings_summary(findings);
     tallying->side = side;
+    tallying->classifier = findings_reader(findings)->classifier;
     tallying->comparison->summaries[side] = summary;
     tallying->comparison->recorded_ns[side] = summary_recorded_ns(summary);
 
@@ -160,8 +160,7 @@ static int larger_first(const void *a, const void *b)
 Comparison comparison_make(const Findings *base, const Findings *source)
 {
     Comparison comparison = {0};
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    Tallying tallying = {&comparison, .rules = rules};
+    Tallying tallying = {&comparison};
     for (Aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
         comparison.changes[aspect] = g_ptr_array_new_with_free_func(free_change);
         tallying.by_key[aspect] = g_hash_table_new(g_str_hash, g_str_equal);

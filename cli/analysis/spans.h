@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/clock.h"
-#include "lib/digest/histogram.h"
+#include "lib/base/histogram.h"
 #include "lib/trace/replay.h"
 
 #define SLOWEST_CALLS 5

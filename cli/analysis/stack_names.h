@@ -1,13 +1,11 @@
 /* How output names the frames of a stack. */
 #pragma once
 
-#include "lib/events/model.h"
+#include "lib/events/frame_names.h"
 
 #include <jansson.h>
 
 #define CUT_NAME "[cut]"
-
-char *frame_name(const TraceFrame *frame);
 
 /*
  * Leaf first, as raw bytes: `function`, `function_[k]` or `module+0xOFFSET`, and at last CUT_NAME
@@ -19,16 +17,5 @@ json_t *stack_json(const TraceStack *stack);
 /* An object for each frame, with all that is known of it. Nothing stands for CUT_NAME. */
 json_t *stack_frames_json(const TraceStack *stack);
 
-/*
- * Printable, and if it is long then with `<...>` for its template or generic arguments, which would
- * push the function's own name off the line.
- */
-char *abridged_name(const char *name);
-
 /* Printable. Folded stacks have no escapes, so a semicolon becomes a colon. */
 char *folded_name(const char *name);
-
-static inline const char *thread_name(const TraceThread *thread)
-{
-    return thread->name ? thread->name : "";
-}

@@ -209,7 +209,7 @@ static void add_interval(void *context, const Interval *interval)
                                             interval_stack(interval)),
                          duration_ns * weight, weight, duration_ns);
     } else if (interval_is_whole_delay(interval)) {
-        uint64_t delay_ns = interval_stay_ns(interval);
+        uint64_t delay_ns = interval_length_ns(interval);
         histogram_add(&summary->run_queue_delays, delay_ns);
         row->longest_delay_ns = MAX(row->longest_delay_ns, delay_ns);
     }

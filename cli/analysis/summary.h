@@ -6,7 +6,7 @@
 #include "cli/analysis/spans.h"
 #include "cli/analysis/stack_problems.h"
 #include "cli/analysis/stack_totals.h"
-#include "lib/digest/histogram.h"
+#include "lib/base/histogram.h"
 #include "lib/events/object_cache.h"
 #include "lib/trace/replay.h"
 

@@ -4,6 +4,7 @@
 #include "cli/export/dial9_writer.h"
 #include "cli/export/exporter.h"
 #include "cli/export/overview.h"
+#include "lib/stalls/user_code.h"
 #include "lib/stalls/wait_classifier.h"
 
 #define MAX_LISTED_PROCESSES 8
@@ -15,15 +16,6 @@ enum {
 enum {
     SOURCE_CPU_CLOCK,
     SOURCE_SWITCH
-};
-
-/* Frames that only a thread which runs Tokio's tasks has, under the names of several versions. */
-static const char *const scheduler_paths[] = {
-    "tokio::runtime::scheduler::multi_thread::worker::Context",
-    "tokio::runtime::scheduler::multi_thread::worker::run",
-    "tokio::runtime::scheduler::current_thread::Context",
-    "tokio::runtime::scheduler::current_thread::CoreGuard",
-    "tokio::runtime::thread_pool::worker::Context",
 };
 
 typedef struct Worker {
@@ -41,7 +33,6 @@ typedef struct Worker {
 
 typedef struct Dial9 {
     ThreadFilter *filter;
-    WaitClassifier *rules;
     ObjectCache verdicts;      /* for each stack: 2 if it runs through Tokio's scheduler, else 1 */
     GHashTable *tokio_threads; /* by identity */
     GHashTable *workers;       /* by identity */
@@ -52,15 +43,6 @@ typedef struct Dial9 {
     uint64_t last_span_id;
 } Dial9;
 
-static bool is_in_scheduler(const TraceStack *stack)
-{
-    for (uint32_t i = 0; i < stack->depth; i++)
-        for (size_t j = 0; stack->frames[i]->function && j < G_N_ELEMENTS(scheduler_paths); j++)
-            if (strstr(stack->frames[i]->function, scheduler_paths[j]))
-                return true;
-    return false;
-}
-
 static void look_for_tokio(Dial9 *dial9, const TraceThread *thread, const TraceStack *stack)
 {
     if (!stack)
@@ -68,7 +50,8 @@ static void look_for_tokio(Dial9 *dial9, const TraceThread *thread, const TraceS
     void *verdict = object_cache_get(&dial9->verdicts, stack);
     if (!verdict)
         verdict =
-            object_cache_put(&dial9->verdicts, stack, GINT_TO_POINTER(1 + is_in_scheduler(stack)));
+            object_cache_put(&dial9->verdicts, stack,
+                             GINT_TO_POINTER(1 + stack_has_trait(stack, TRAIT_ASYNC_SCHEDULER)));
     if (GPOINTER_TO_INT(verdict) > 1)
         g_hash_table_add(dial9->tokio_threads, trace_ref(thread));
 }
@@ -174,7 +157,7 @@ static void write_interval(void *context, const Interval *interval)
     Dial9 *dial9 = context;
     Worker *worker = g_hash_table_lookup(dial9->workers, interval->thread);
     bool is_wait = thread_state_is_wait(interval->state);
-    bool is_idle = is_wait && !interval_is_stall(dial9->rules, interval);
+    bool is_idle = is_wait && !interval->is_stall;
     /* A sleep without its stack may have been a park or a stall. */
     if (!worker || !thread_filter_matches(dial9->filter, interval->thread) ||
         interval->state == THREAD_UNKNOWN || (is_idle && trace_stack_is_missing(interval->stack)))
@@ -192,7 +175,7 @@ static void write_interval(void *context, const Interval *interval)
 
     if (interval->state == THREAD_RUNNING)
         worker->running_ns += duration_ns;
-    if (is_wait && !dial9->has_polls && stack_is_in_async_task(dial9->rules, interval->stack))
+    if (is_wait && !dial9->has_polls && is_in_async_task(stack_traits(interval->stack)))
         infer_poll(dial9, worker, interval);
     worker->reached_ns = interval->end_ns;
 }
@@ -293,15 +276,10 @@ static GHashTable *table_by_identity(void)
 
 static bool write_dial9(Export *export, GError **error)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(GHashTable) tokio_threads = table_by_identity();
     g_autoptr(GHashTable) workers = table_by_identity();
     g_autoptr(GPtrArray) worker_list = g_ptr_array_new_with_free_func(g_free);
-    Dial9 dial9 = {&export->selection->filter,
-                   rules,
-                   object_cache_make(NULL),
-                   tokio_threads,
-                   workers,
+    Dial9 dial9 = {&export->selection->filter, object_cache_make(NULL), tokio_threads, workers,
                    worker_list};
     g_autoptr(Summary) summary =
         overview_take(export->selection, &(TraceConsumer){&dial9, survey_event, survey_interval});

@@ -2,24 +2,14 @@
 #include "cli/findings/kind.h"
 #include "lib/stalls/user_code.h"
 
-static bool is_runtime_lock(const TraceStack *stack)
-{
-    static const char *const owners[] = {
-        "tokio::sync::*",      "tokio::*::io::*", "tokio::*::time::*",
-        "tokio::*::inject::*", "*malloc*",        "*_int_free*",
-        "*_sys_m*map*",        "*_sys_mprotect",  NULL,
-    };
-    return stack_has_function(stack, owners);
-}
-
 /* The runtime's own locks, the allocator's and the kernel's are no fault of the task. */
 static bool claims(const Wait *wait)
 {
     const Interval *interval = wait->interval;
     if (interval->state == THREAD_RUNNABLE || wait->kind == WAIT_PAGE_FAULT ||
-        wait->kind == WAIT_STOPPED || !stack_is_in_async_task(wait->rules, interval->stack))
+        wait->kind == WAIT_STOPPED || !is_in_async_task(wait->traits))
         return false;
-    return wait->kind != WAIT_LOCK || !is_runtime_lock(interval->stack);
+    return wait->kind != WAIT_LOCK || !has_trait(wait->traits, TRAIT_RUNTIME_LOCK);
 }
 
 static void elaborate(Evidence *evidence, GString *message)

@@ -67,8 +67,9 @@ void evidence_blame(Evidence *evidence, const Suspect *suspect)
     sum->longest_ns = suspect->share_ns;
 }
 
-void evidence_note(Evidence *evidence, const Interval *wait, uint64_t since_ns, bool is_digested)
+void evidence_note(Evidence *evidence, const Stall *stall, uint64_t since_ns, bool is_digested)
 {
+    const Interval *wait = &stall->interval;
     Finding *finding = &evidence->finding;
     uint64_t start_ns = MAX(wait->entered_ns, since_ns), length_ns = wait->end_ns - start_ns;
     if (finding->thread && finding->thread != wait->thread && !evidence->has_other_threads)
@@ -79,6 +80,9 @@ void evidence_note(Evidence *evidence, const Interval *wait, uint64_t since_ns, 
     trace_unref(finding->stack);
     finding->thread = trace_ref(wait->thread);
     finding->stack = trace_ref(interval_stack(wait));
+    evidence->worst_stall = *stall;
+    evidence->worst_stall.interval = (Interval){finding->thread, .stack = finding->stack,
+                                                .state = wait->state, .wait_kind = wait->wait_kind};
     finding->time_ns = start_ns;
     finding->longest_ns = length_ns;
     evidence->worst_is_partial =
@@ -90,7 +94,7 @@ void evidence_add_wait(Evidence *evidence, const Interval *wait)
 {
     uint64_t weight = interval_weight(wait), length_ns = wait->end_ns - wait->start_ns;
     /* What goes by stack is estimated while stacks are shed; the rest stays exact. */
-    if (evidence->key.kind->grouping < BY_FUNCTION)
+    if (evidence->key.kind->grouping == BY_PROCESS || evidence->key.kind->grouping == BY_POOL)
         weight = 1;
     evidence->finding.lost_ns += length_ns * weight;
     evidence->finding.count += weight;

@@ -28,7 +28,8 @@ gboolean evidence_key_equal(const void *a, const void *b);
 
 typedef struct Evidence {
     EvidenceKey key;
-    Finding finding; /* holds references */
+    Finding finding;   /* holds references */
+    Stall worst_stall; /* it borrows the finding's objects, and has no others */
     bool has_other_threads;
     bool worst_is_partial; /* the trace or the window lacks its start or its end */
     bool worst_is_digested;
@@ -44,7 +45,7 @@ Evidence *evidence_new(const EvidenceKey *key);
 void evidence_free(void *data);
 
 /* Takes a wait as the worst if it is. Adds nothing to the sums. */
-void evidence_note(Evidence *evidence, const Interval *wait, uint64_t since_ns, bool is_digested);
+void evidence_note(Evidence *evidence, const Stall *stall, uint64_t since_ns, bool is_digested);
 
 void evidence_add_wait(Evidence *evidence, const Interval *wait);
 void evidence_add_digested(Evidence *evidence, uint64_t lost_ns, uint64_t count,

@@ -1,5 +1,5 @@
 #include "cli/findings/kind.h"
-#include "cli/why/chain.h"
+#include "cli/findings/root_holders.h"
 #include "lib/stalls/user_code.h"
 
 /* Past this, a kind's further waits make one finding under OTHER_NAME. */
@@ -8,13 +8,15 @@
 
 static const FindingKind *const kinds[] = {
     /* Of two that claim the same time, the earlier is listed first. */
+    &gc_pause_kind,           &memory_reclaim_kind,
     &blocking_in_async_kind,  &lock_contention_kind,
     &cpu_throttled_kind,      &run_queue_delay_kind,
     &disk_wait_kind,          &page_fault_wait_kind,
     &full_buffer_kind,        &uninterruptible_wait_kind,
     &uneven_workers_kind,     &accept_queue_full_kind,
     &data_quality_kind,       &long_poll_kind,
-    &wake_to_poll_delay_kind,
+    &wake_to_poll_delay_kind, &other_stall_kind,
+    &long_turn_kind,          &saturated_kind,
 };
 
 /* Names are interned, and NULL where there is none. */
@@ -24,12 +26,13 @@ typedef struct ThreadNames {
 } ThreadNames;
 
 /* What follows from the stack of a wait alone, which is worked out once for all that share it. */
-typedef struct Site {
+typedef struct Claims {
     ThreadState state;
-    uint32_t claims; /* a bit for each of `kinds` */
+    bool is_background;
+    uint32_t kinds; /* a bit for each of `kinds` */
     const char *function;
     const char *async_function;
-} Site;
+} Claims;
 
 G_STATIC_ASSERT(G_N_ELEMENTS(kinds) <= 32);
 
@@ -44,9 +47,9 @@ struct Findings {
     Survey survey;
     Summary *summary;
     TraceConsumer sums;
-    WaitClassifier *rules;
+    ObjectCache root_holders;
     ObjectCache thread_names;
-    ObjectCache sites;
+    ObjectCache claims;
     GArray *handovers; /* by CPU */
     GHashTable *groups;
     GPtrArray *evidence; /* the same, in order of appearance */
@@ -73,9 +76,9 @@ Findings *findings_new(TraceReader *reader, TraceWindow window)
                    .findings = g_ptr_array_new_with_free_func(free_finding)},
         .summary = summary,
         .sums = summary_consumer(summary),
-        .rules = wait_classifier_new(),
+        .root_holders = root_holders_make(),
         .thread_names = object_cache_make(g_free),
-        .sites = object_cache_make(g_free),
+        .claims = object_cache_make(g_free),
         .handovers = g_array_new(false, true, sizeof(Handover)),
         .groups = g_hash_table_new(evidence_key_hash, evidence_key_equal),
         .evidence = g_ptr_array_new_with_free_func(evidence_free),
@@ -91,11 +94,11 @@ void findings_free(Findings *findings)
     g_hash_table_unref(findings->groups);
     g_ptr_array_unref(findings->evidence);
     object_cache_clear(&findings->thread_names);
-    object_cache_clear(&findings->sites);
+    object_cache_clear(&findings->claims);
     for (guint cpu = 0; cpu < findings->handovers->len; cpu++)
         trace_unref(g_array_index(findings->handovers, Handover, cpu).from);
     g_array_unref(findings->handovers);
-    wait_classifier_free(findings->rules);
+    object_cache_clear(&findings->root_holders);
     summary_free(findings->summary);
     g_string_chunk_free(findings->survey.strings);
     g_free(findings);
@@ -116,6 +119,11 @@ Summary *findings_summary(const Findings *findings)
     return findings->summary;
 }
 
+TraceReader *findings_reader(const Findings *findings)
+{
+    return findings->survey.reader;
+}
+
 static const char *intern(Findings *findings, const char *text)
 {
     return text ? g_string_chunk_insert_const(findings->survey.strings, text) : NULL;
@@ -132,41 +140,51 @@ static ThreadNames names_of(Findings *findings, const TraceThread *thread)
     return names;
 }
 
-static Site judge_site(Findings *findings, const Interval *interval)
+static void name_place(Findings *findings, Claims *claims, const TraceStack *stack)
 {
-    Site site = {interval->state};
-    bool is_delay = interval->state == THREAD_RUNNABLE;
-    if (!is_delay && !interval_is_stall(findings->rules, interval))
-        return site;
-    Wait wait = {interval, interval_wait_kind(findings->rules, interval), findings->rules};
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-        site.claims |= (uint32_t)(kinds[i]->claims && kinds[i]->claims(&wait)) << i;
-    if (!is_delay) {
-        g_autofree char *task = async_function(interval->stack);
-        site.function = intern(findings, program_function(interval->stack));
-        site.async_function = intern(findings, task);
-    }
-    return site;
+    g_autofree char *task = async_function(stack);
+    claims->function = intern(findings, program_function(stack));
+    claims->async_function = intern(findings, task);
 }
 
-static inline Site site_of(Findings *findings, const Interval *interval)
+static Claims work_out_claims(Findings *findings, const Interval *interval)
+{
+    Claims claims = {interval->state};
+    WaitClass class =
+        wait_classify(findings->survey.reader->classifier, interval->state, interval->stack);
+    bool is_delay = interval->state == THREAD_RUNNABLE;
+    if (!is_delay && !class.is_stall)
+        return claims;
+    Wait wait = {interval, class.kind, class.traits};
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        claims.kinds |= (uint32_t)(kinds[i]->claims && kinds[i]->claims(&wait)) << i;
+    for (size_t i = 0; !claims.kinds && i < G_N_ELEMENTS(kinds); i++)
+        claims.kinds = (uint32_t)(kinds[i] == &other_stall_kind) << i;
+    if (!is_delay) {
+        claims.is_background = !class.is_declared && stack_is_background(interval->stack);
+        name_place(findings, &claims, interval->stack);
+    }
+    return claims;
+}
+
+static inline Claims claims_on(Findings *findings, const Interval *interval)
 {
     if (!thread_state_is_wait(interval->state)) {
         bool is_delay =
-            interval->state == THREAD_RUNNABLE && interval_stay_ns(interval) >= SHORTEST_DELAY_NS;
-        return is_delay ? judge_site(findings, interval) : (Site){0};
+            interval->state == THREAD_RUNNABLE && interval_length_ns(interval) >= SHORTEST_DELAY_NS;
+        return is_delay ? work_out_claims(findings, interval) : (Claims){0};
     }
     if (!interval->stack)
-        return judge_site(findings, interval);
-    Site *site = object_cache_get(&findings->sites, interval->stack);
-    if (G_UNLIKELY(!site))
-        site = object_cache_put(&findings->sites, interval->stack, g_new0(Site, 1));
-    if (G_UNLIKELY(site->state != interval->state))
-        *site = judge_site(findings, interval);
-    return *site;
+        return work_out_claims(findings, interval);
+    Claims *claims = object_cache_get(&findings->claims, interval->stack);
+    if (G_UNLIKELY(!claims))
+        claims = object_cache_put(&findings->claims, interval->stack, g_new0(Claims, 1));
+    if (G_UNLIKELY(claims->state != interval->state || !claims->kinds))
+        *claims = work_out_claims(findings, interval);
+    return *claims;
 }
 
-static Evidence *evidence_for(Findings *findings, const FindingKind *kind, const Site *site,
+static Evidence *evidence_for(Findings *findings, const FindingKind *kind, const Claims *claims,
                               const Interval *wait)
 {
     ThreadNames names = names_of(findings, wait->thread);
@@ -174,7 +192,7 @@ static Evidence *evidence_for(Findings *findings, const FindingKind *kind, const
     if (kind->grouping == BY_POOL)
         key.pool = names.pool;
     else if (kind->grouping != BY_PROCESS)
-        key.function = kind->grouping == BY_FUNCTION ? site->function : site->async_function;
+        key.function = kind->grouping == BY_FUNCTION ? claims->function : claims->async_function;
 
     Evidence *evidence = g_hash_table_lookup(findings->groups, &key);
     if (!evidence && findings->evidence->len >= MAX_GROUPS) {
@@ -206,12 +224,6 @@ static void suspect(Findings *findings, Evidence *evidence, const TraceThread *t
     evidence_blame(evidence, &(Suspect){group, thread, stack, share_ns});
 }
 
-static void suspect_waker(Findings *findings, Evidence *evidence, const Interval *wait)
-{
-    if (!wait->waker_stack || !wait_was_cut_short(wait, interval_wait_kind(findings->rules, wait)))
-        suspect(findings, evidence, wait->waker, wait->waker_stack, wait->end_ns - wait->start_ns);
-}
-
 /* A thread that woke just before the wait ended must not take the blame for the hog before it. */
 static void suspect_holders(Findings *findings, Evidence *evidence, const Interval *wait)
 {
@@ -225,31 +237,84 @@ static void suspect_holders(Findings *findings, Evidence *evidence, const Interv
     suspect(findings, evidence, wait->cpu_held_by, NULL, wait->end_ns - since_ns);
 }
 
-/* Notes a wait with each kind that claims it. Fills `found` with that evidence, and counts it. */
-static inline size_t submit(Findings *findings, const Interval *wait, bool is_digested,
+/* Fills `found` with the evidence of each kind that makes a claim, and counts it. */
+static size_t find_evidence(Findings *findings, const Claims *claims, const Interval *wait,
                             Evidence *found[G_N_ELEMENTS(kinds)])
 {
-    Site site = site_of(findings, wait);
     size_t count = 0;
-    for (uint32_t left = site.claims; left; left &= left - 1) {
-        Evidence *evidence = evidence_for(findings, kinds[__builtin_ctz(left)], &site, wait);
-        evidence_note(evidence, wait, findings->summary->window.since_ns, is_digested);
-        if (evidence->key.kind->culprit == CULPRIT_WAKER)
-            suspect_waker(findings, evidence, wait);
-        else if (evidence->key.kind->culprit == CULPRIT_CPU_HOLDER)
-            suspect_holders(findings, evidence, wait);
-        found[count++] = evidence;
+    for (uint32_t left = claims->kinds; left; left &= left - 1)
+        found[count++] = evidence_for(findings, kinds[__builtin_ctz(left)], claims, wait);
+    return count;
+}
+
+/* The same for a wait, which it notes with each as a candidate for the worst. */
+static size_t submit(Findings *findings, const Interval *wait, bool is_digested,
+                     Evidence *found[G_N_ELEMENTS(kinds)])
+{
+    Claims claims = claims_on(findings, wait);
+    Stall stall = stall_of_interval(wait);
+    stall.is_background = claims.is_background;
+    size_t count = find_evidence(findings, &claims, wait, found);
+    for (size_t i = 0; i < count; i++) {
+        evidence_note(found[i], &stall, findings->summary->window.since_ns, is_digested);
+        if (found[i]->key.kind->culprit == CULPRIT_CPU_HOLDER)
+            suspect_holders(findings, found[i], wait);
     }
     return count;
+}
+
+static void suspect_root_holder(Findings *findings, const Interval *wait)
+{
+    Holder root = root_holder_of(&findings->root_holders, wait);
+    Claims claims = claims_on(findings, wait);
+    Evidence *found[G_N_ELEMENTS(kinds)];
+    for (size_t i = find_evidence(findings, &claims, wait, found); i-- > 0;)
+        if (found[i]->key.kind->culprit == CULPRIT_WAKER)
+            suspect(findings, found[i], root.thread, root.stack, interval_length_ns(wait));
+}
+
+static void add_turn(Findings *findings, const Stall *stall, bool is_digested)
+{
+    Claims claims = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        claims.kinds |= (uint32_t)(kinds[i]->claims_turn && kinds[i]->claims_turn(stall)) << i;
+    name_place(findings, &claims, stall->interval.stack);
+    Interval within = stall->interval;
+    within.start_ns = CLAMP(findings->summary->window.since_ns, within.entered_ns, within.end_ns);
+    Evidence *found[G_N_ELEMENTS(kinds)];
+    for (size_t i = find_evidence(findings, &claims, &within, found); i-- > 0;) {
+        evidence_note(found[i], stall, within.start_ns, is_digested);
+        evidence_add_wait(found[i], &within);
+    }
+}
+
+/* The intervals of a wait have been counted, but only the stall joins the attempts at one lock. */
+static void add_stall(void *context, const Stall *stall)
+{
+    Findings *findings = context;
+    Evidence *found[G_N_ELEMENTS(kinds)];
+    if (stall->certainty != STALL_CERTAIN || stall->kind == STALL_DELAY ||
+        stall->interval.end_ns <= findings->summary->window.since_ns)
+        return;
+    if (stall_is_stretch(stall)) {
+        add_turn(findings, stall, false);
+        return;
+    }
+    submit(findings, &stall->interval, false, found);
+    suspect_root_holder(findings, &stall->interval);
 }
 
 static void add_interval(void *context, const Interval *interval)
 {
     Findings *findings = context;
-    findings->sums.interval(findings->summary, interval);
+    bool is_long = interval_length_ns(interval) >= SHORTEST_STALL_NS;
     Evidence *found[G_N_ELEMENTS(kinds)];
-    for (size_t i = submit(findings, interval, false, found); i-- > 0;)
-        evidence_add_wait(found[i], interval);
+    if (interval->is_stall || (interval->state == THREAD_RUNNABLE && is_long)) {
+        for (size_t i = submit(findings, interval, false, found); i-- > 0;)
+            evidence_add_wait(found[i], interval);
+        if (!is_long)
+            suspect_root_holder(findings, interval);
+    }
     if (interval->state == THREAD_RUNNABLE && interval->finished) {
         Handover *last = handover_on(findings, interval->cpu);
         trace_unref(last->from);
@@ -257,12 +322,19 @@ static void add_interval(void *context, const Interval *interval)
     }
 }
 
-/* A digest's stalls are in its totals too, so they give only the moment and the culprit. */
+/* A digest's stalled waits are in its totals too, so they give only the moment and the culprit. */
 static void note_stalls(Findings *findings, const StallList *list)
 {
     Evidence *found[G_N_ELEMENTS(kinds)];
-    for (guint i = 0; i < list->stalls->len; i++)
-        submit(findings, stall_at(list, i), true, found);
+    for (guint i = 0; i < list->stalls->len; i++) {
+        const Stall *stall = stall_at(list, i);
+        if (stall->kind == STALL_WAIT) {
+            submit(findings, &stall->interval, true, found);
+            suspect_root_holder(findings, &stall->interval);
+        } else {
+            add_turn(findings, stall, true);
+        }
+    }
 }
 
 static void add_total(Findings *findings, const Digest *digest, const DigestTotal *total)
@@ -275,6 +347,7 @@ static void add_total(Findings *findings, const Digest *digest, const DigestTota
                         .entered_ns = digest->start_ns,
                         .stack = total->stack,
                         .state = total->state,
+                        .wait_kind = wait_kind_of(total->state, stack_traits(total->stack)),
                         .entry_seen = true,
                         .finished = true,
                         .preempted = total->state == THREAD_RUNNABLE};
@@ -289,35 +362,24 @@ static void add_total(Findings *findings, const Digest *digest, const DigestTota
         evidence_add_digested(found[i], lost_ns, count, digest->end_ns - digest->start_ns);
 }
 
-static void add_digest(void *context, const TraceSegment *segment, Digest *digest)
+static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment, Digest *digest)
 {
     Findings *findings = context;
     note_stalls(findings, &digest->finished_stalls);
     note_stalls(findings, &digest->unfinished_stalls);
     for (guint i = 0; i < digest->totals->len; i++)
         add_total(findings, digest, digest->totals->pdata[i]);
-    findings->sums.digest(findings->summary, segment, digest);
-}
-
-static bool add_event(void *context, const TraceEvent *event)
-{
-    const Findings *findings = context;
-    return findings->sums.event(findings->summary, event);
-}
-
-static void add_hole(void *context, const TraceHole *hole)
-{
-    const Findings *findings = context;
-    findings->sums.hole(findings->summary, hole);
 }
 
 TraceConsumer findings_consumer(Findings *findings)
 {
     return (TraceConsumer){.context = findings,
-                           .event = add_event,
+
                            .interval = add_interval,
-                           .hole = add_hole,
-                           .digest = add_digest};
+
+                           .digest = add_digest,
+                           .stall = add_stall,
+                           .next = &findings->sums};
 }
 
 static int more_lost_first(const void *a, const void *b)

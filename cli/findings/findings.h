@@ -41,14 +41,14 @@ typedef struct Finding {
 
 typedef struct Findings Findings;
 
-/* It borrows the source. */
+/* It borrows the reader. */
 Findings *findings_new(TraceReader *reader, TraceWindow window);
 void findings_free(Findings *findings);
 
 /* For the commands, if the source was read through a socket that is not the default. Borrowed. */
 void findings_set_socket(Findings *findings, const char *socket_path);
 
-/* Has the callbacks `event`, `interval`, `hole` and `digest`, and needs all four to be called. */
+/* Its `next` is the summary's. */
 TraceConsumer findings_consumer(Findings *findings);
 
 /* Call once, after the replay. Yields Findings, most time lost first, which belong to `findings`.
@@ -60,6 +60,8 @@ const GPtrArray *findings_list(const Findings *findings);
 
 /* The same replay makes a summary, which findings_finish() finishes. */
 Summary *findings_summary(const Findings *findings);
+
+TraceReader *findings_reader(const Findings *findings);
 
 /* The array that a report has as "findings". */
 json_t *findings_json(const Findings *findings);

@@ -21,7 +21,7 @@ typedef struct Survey {
 typedef struct Wait {
     const Interval *interval;
     WaitKind kind;
-    WaitClassifier *rules;
+    Traits traits;
 } Wait;
 
 #define SHORTEST_DELAY_NS NS_PER_MS
@@ -60,10 +60,12 @@ typedef struct FindingKind {
 
     /* or these. Several kinds may claim one wait. */
     bool (*claims)(const Wait *wait);
+    bool (*claims_turn)(const Stall *stall); /* a long one, or a saturated loop */
     Grouping grouping;
     CulpritSource culprit;
     Thresholds thresholds;
-    const char *predicate; /* "waited for a lock" */
+    const char *predicate; /* "waited for a lock"; if NULL, it comes from the kind of wait */
+    const char *noun;      /* for its occurrences, if they are not waits */
     /* Optional: appends to the message, and may change the severity. */
     void (*elaborate)(Evidence *evidence, GString *message);
 } FindingKind;
@@ -81,6 +83,11 @@ extern const FindingKind accept_queue_full_kind;
 extern const FindingKind long_poll_kind;
 extern const FindingKind wake_to_poll_delay_kind;
 extern const FindingKind data_quality_kind;
+extern const FindingKind long_turn_kind;
+extern const FindingKind saturated_kind;
+extern const FindingKind gc_pause_kind;
+extern const FindingKind memory_reclaim_kind;
+extern const FindingKind other_stall_kind;
 
 /* Lists a copy, which takes over the message and the command, and takes its own references. */
 void survey_add(const Survey *survey, const Finding *finding);

@@ -1,6 +1,5 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/findings/kind.h"
-#include "cli/why/chain.h"
 #include "lib/base/units.h"
 
 static bool claims(const Wait *wait)

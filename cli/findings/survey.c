@@ -67,18 +67,22 @@ static GString *opening_words(const Evidence *evidence)
 {
     const Finding *finding = &evidence->finding;
     GString *message = g_string_new(NULL);
-    g_string_printf(message, "%s[%u]%s %s", thread_name(finding->thread), finding->thread->tid,
+    const FindingKind *kind = evidence->key.kind;
+    WaitKind wait_kind = evidence->worst_stall.interval.wait_kind;
+    g_string_printf(message, "%s[%u]%s %s%s", thread_name(finding->thread), finding->thread->tid,
                     evidence->has_other_threads ? " and others" : "",
-                    evidence->key.kind->predicate);
+                    kind->predicate ?: wait_kind_verb(wait_kind),
+                    kind->predicate ? "" : wait_kinds[wait_kind].phrase);
     if (finding->function) {
         g_autofree char *function = abridged_name(finding->function);
         g_string_append_printf(message, " in %s", function);
     }
     const char *bound = evidence->worst_is_partial ? "at least " : "";
     if (finding->count > 1)
-        g_string_append_printf(
-            message, ": %s in %s waits, the longest %s%s", duration_text(finding->lost_ns).text,
-            count_text(finding->count).text, bound, duration_text(finding->longest_ns).text);
+        g_string_append_printf(message, ": %s in %s %s, the longest %s%s",
+                               duration_text(finding->lost_ns).text,
+                               count_text(finding->count).text, kind->noun ?: "waits", bound,
+                               duration_text(finding->longest_ns).text);
     else
         g_string_append_printf(message, " for %s%s", bound, duration_text(finding->lost_ns).text);
     return message;
@@ -104,7 +108,14 @@ void survey_judge(const Survey *survey, Evidence *evidence)
     if (finding->function && is_blocking_job(finding->stack)) {
         finding->severity = SEVERITY_INFO;
         g_string_append(message, "; that is a spawn_blocking job, which may block");
+    } else if (evidence->worst_stall.is_background) {
+        finding->severity = SEVERITY_INFO;
+        g_string_append(message, "; that is this thread's job");
     }
+    const Reason *reason = stack_reason(finding->stack);
+    if (reason && reason->kind != REASON_SAFEPOINT)
+        g_string_append_printf(message, ". %.*s", (int)strlen(reason->sentence) - 1,
+                               reason->sentence);
     if (finding->from_digests)
         g_string_append(message, " (from digests, which keep sums and only the longest stalls)");
     finding->message = g_string_free(message, false);

@@ -7,12 +7,12 @@
 #define SHORTEST_BUSY_NS (100 * NS_PER_MS)
 
 /* The threads of one process whose names differ only in their numbers. */
-typedef struct Pool {
+typedef struct PoolSums {
     const char *name;
     const ThreadSummary *busiest;
     unsigned size;
     uint64_t running_ns;
-} Pool;
+} PoolSums;
 
 static uint64_t known_ns(const ThreadSummary *row)
 {
@@ -28,12 +28,12 @@ static bool is_worker(const TraceThread *thread)
 }
 
 /* One that came and went had no chance to do its share. */
-static Pool add_up(const char *name, const GPtrArray *rows)
+static PoolSums add_up(const char *name, const GPtrArray *rows)
 {
     uint64_t longest_life_ns = 0;
     for (guint i = 0; i < rows->len; i++)
         longest_life_ns = MAX(longest_life_ns, known_ns(rows->pdata[i]));
-    Pool pool = {name};
+    PoolSums pool = {name};
     for (guint i = 0; i < rows->len; i++) {
         const ThreadSummary *row = rows->pdata[i];
         if (known_ns(row) < longest_life_ns / 2)
@@ -47,7 +47,7 @@ static Pool add_up(const char *name, const GPtrArray *rows)
 }
 
 /* No time is known to be lost: a trace does not show whether work queued behind the busiest. */
-static void judge(const FindingKind *kind, const Survey *survey, const Pool *pool)
+static void judge(const FindingKind *kind, const Survey *survey, const PoolSums *pool)
 {
     if (pool->size < 2)
         return;
@@ -100,7 +100,7 @@ static void survey_process(const FindingKind *kind, const Survey *survey,
         g_ptr_array_add(g_hash_table_lookup(members, name), rows[i]);
     }
     for (guint i = 0; i < names->len; i++) {
-        Pool pool = add_up(names->pdata[i], g_hash_table_lookup(members, names->pdata[i]));
+        PoolSums pool = add_up(names->pdata[i], g_hash_table_lookup(members, names->pdata[i]));
         judge(kind, survey, &pool);
     }
 }

@@ -2,8 +2,8 @@
 
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
+#include "lib/base/histogram.h"
 #include "lib/base/units.h"
-#include "lib/digest/histogram.h"
 
 static const SumKind kinds[] = {
     {"cpu", "CPU time", "sums.state = 'running'", PROFILE_CPU},

@@ -182,12 +182,13 @@ static void set_incidents(json_t *root, const Summary *summary, const ReaderCloc
     }
 }
 
-static void describe_stall(json_t *object, const Interval *stall, const ReaderClock *clock)
+static void describe_stall(json_t *object, const Stall *whole, const ReaderClock *clock)
 {
+    const Interval *stall = &whole->interval;
     set_thread(object, stall->thread);
     json_set_time(object, "start_ns", "time", clock, stall->entered_ns);
-    set_count(object, "duration_ns", interval_stay_ns(stall));
-    json_object_set_new(object, "state", json_string(thread_state_name(stall->state)));
+    set_count(object, "duration_ns", interval_length_ns(stall));
+    json_object_set_new(object, "state", json_string(stall_state_name(whole)));
     json_object_set_new(object, "finished", json_boolean(stall->finished));
     json_object_set_new(object, "stack", stack_json(stall->stack));
     json_object_set_new(object, "waker_context",

@@ -211,12 +211,13 @@ static void print_digested_stalls(const Report *report)
     if (list->stalls->len)
         output_heading("Longest stalls in the digests");
     for (guint i = 0; i < MIN(list->stalls->len, report->top_stacks); i++) {
-        const Interval *stall = stall_at(list, i);
+        const Interval *stall = &stall_at(list, i)->interval;
         output_line("  %s  %s[%u] %s for %s%s",
                     date_time_text(&report->reader->clock, stall->entered_ns).text,
-                    thread_name(stall->thread), stall->thread->tid, thread_state_name(stall->state),
+                    thread_name(stall->thread), stall->thread->tid,
+                    stall_state_name(stall_at(list, i)),
                     stall->finished && stall->entry_seen ? "" : "at least ",
-                    duration_text(interval_stay_ns(stall)).text);
+                    duration_text(interval_length_ns(stall)).text);
         print_stack(stall->stack);
         if (stall->waker)
             output_line("    woken by %s[%u]", thread_name(stall->waker), stall->waker->tid);

@@ -185,65 +185,35 @@ void selection_warn_of_faults(const Selection *selection)
                        reader->name);
 }
 
-typedef struct Sieve {
+typedef struct Matching {
     ThreadFilter *filter;
-    const TraceConsumer *consumer;
     bool has_matched;
-} Sieve;
+} Matching;
 
-static bool passes(Sieve *sieve, const TraceThread *thread)
+static bool passes(void *context, const TraceThread *thread)
 {
-    bool matches = thread_filter_matches(sieve->filter, thread);
-    sieve->has_matched |= matches;
+    Matching *matching = context;
+    bool matches = thread_filter_matches(matching->filter, thread);
+    matching->has_matched |= matches;
     return matches;
 }
 
-static bool sift_event(void *context, const TraceEvent *event)
+static void skip_interval(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const Interval *interval)
 {
-    Sieve *sieve = context;
-    const TraceConsumer *consumer = sieve->consumer;
-    return (event->thread && !passes(sieve, event->thread)) || !consumer->event ||
-           consumer->event(consumer->context, event);
-}
-
-static void sift_interval(void *context, const Interval *interval)
-{
-    Sieve *sieve = context;
-    if (passes(sieve, interval->thread) && sieve->consumer->interval)
-        sieve->consumer->interval(sieve->consumer->context, interval);
-}
-
-static void pass_hole(void *context, const TraceHole *hole)
-{
-    const TraceConsumer *consumer = ((const Sieve *)context)->consumer;
-    if (consumer->hole)
-        consumer->hole(consumer->context, hole);
-}
-
-static bool keeps_thread(void *sieve, const TraceThread *thread)
-{
-    return passes(sieve, thread);
-}
-
-static void sift_digest(void *context, const TraceSegment *segment, Digest *digest)
-{
-    const TraceConsumer *consumer = ((const Sieve *)context)->consumer;
-    digest_filter(digest, keeps_thread, context);
-    consumer->digest(consumer->context, segment, digest);
 }
 
 bool selection_replay_quietly(Selection *selection, const TraceConsumer *consumer)
 {
-    Sieve sieve = {&selection->filter, consumer, thread_filter_is_empty(&selection->filter)};
-    TraceConsumer sifter = {
-        .context = &sieve,
-        .event = sift_event,
-        .interval = sift_interval,
-        .hole = pass_hole,
-        .digest = consumer->digest ? sift_digest : NULL,
-    };
-    trace_replay(selection->reader, selection->window, sieve.has_matched ? consumer : &sifter);
-    return sieve.has_matched;
+    if (thread_filter_is_empty(&selection->filter)) {
+        trace_replay(selection->reader, selection->window, consumer);
+        return true;
+    }
+    /* A thread that waits throughout the window shows only as an interval. */
+    TraceConsumer first = *consumer;
+    first.interval = first.interval ?: skip_interval;
+    Matching matching = {&selection->filter};
+    trace_replay_some(selection->reader, selection->window, &first, passes, &matching);
+    return matching.has_matched;
 }
 
 void selection_replay(Selection *selection, const TraceConsumer *consumer)

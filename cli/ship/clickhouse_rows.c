@@ -5,7 +5,6 @@
 #include "cli/ship/key.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/stalls/wait_classifier.h"
 
 #include <inttypes.h>
 
@@ -129,20 +128,20 @@ static int compare_sums(const void *a, const void *b)
     return strcmp(thread_name(first->total.thread), thread_name(second->total.thread));
 }
 
-static void push_sum(const Row *row, const Sum *sum, WaitClassifier *rules)
+static void push_sum(const Row *row, const Sum *sum, WaitClassifier *classifier)
 {
     const DigestTotal *total = &sum->total;
-    Interval wait = {total->thread, .stack = total->stack, .state = total->state};
     push_text(row, "sums.thread", total->thread->name);
     push_text(row, "sums.state", thread_state_name(total->state));
-    push_number(row, "sums.is_stall", interval_is_stall(rules, &wait));
+    push_number(row, "sums.is_stall",
+                wait_classify(classifier, total->state, total->stack).is_stall);
     push_number(row, "sums.stack", sum->hash);
     push_number(row, "sums.ns", total->amount_ns);
     push_number(row, "sums.count", total->count);
 }
 
 /* Threads of one name are added up. The order is the same in every row, which compresses well. */
-static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *rules)
+static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *classifier)
 {
     g_autoptr(GArray) sums = g_array_new(false, false, sizeof(Sum));
     for (guint i = 0; i < totals->len; i++) {
@@ -161,7 +160,7 @@ static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *ru
             next->total.amount_ns += sum->total.amount_ns;
             next->total.count += sum->total.count;
         } else {
-            push_sum(row, sum, rules);
+            push_sum(row, sum, classifier);
         }
     }
 }
@@ -169,16 +168,14 @@ static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *ru
 static void put_stalls(const Row *row, const StallList *list)
 {
     for (guint i = 0; i < list->stalls->len; i++) {
-        const Interval *stall = stall_at(list, i);
-        if (!thread_state_is_wait(stall->state))
-            continue;
+        const Interval *stall = &stall_at(list, i)->interval;
         const TraceThread *waker = stall->waker_context == WAKER_TASK ? stall->waker : NULL;
         push_number(row, "stalls.pid", stall->thread->process->pid);
         push_number(row, "stalls.tid", stall->thread->tid);
         push_text(row, "stalls.thread", stall->thread->name);
-        push_text(row, "stalls.state", thread_state_name(stall->state));
+        push_text(row, "stalls.state", stall_state_name(stall_at(list, i)));
         push_number(row, "stalls.start_ns", stall->entered_ns);
-        push_number(row, "stalls.duration_ns", interval_stay_ns(stall));
+        push_number(row, "stalls.duration_ns", interval_length_ns(stall));
         push_number(row, "stalls.is_whole", stall->entry_seen && stall->finished);
         push_stack(row, "stalls.stack", stall->stack);
         push_number(row, "stalls.waker_tid", waker ? waker->tid : 0);
@@ -205,7 +202,6 @@ static void push_finding(void *context, const Finding *finding)
 
 void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(GPtrArray) shares = digest_shares(file->digest);
     for (guint i = 0; i < shares->len; i++) {
         Share *share = shares->pdata[i];
@@ -214,7 +210,7 @@ void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks)
         row.stacks = stacks;
         put_identity(&row, file, share->process);
         put_threads(&row, share->digest.threads);
-        put_sums(&row, share->digest.totals, rules);
+        put_sums(&row, share->digest.totals, file->classifier);
         put_stalls(&row, &share->digest.finished_stalls);
         put_stalls(&row, &share->digest.unfinished_stalls);
         share_find(share, file, push_finding, &row);

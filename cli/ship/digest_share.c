@@ -37,7 +37,8 @@ static Digest *share_of(GPtrArray *shares, const Digest *whole, const TraceThrea
 static void share_stalls(GPtrArray *shares, const Digest *whole, const StallList *list)
 {
     for (guint i = 0; i < list->stalls->len; i++)
-        digest_add_stall(share_of(shares, whole, stall_at(list, i)->thread), stall_at(list, i));
+        digest_add_stall(share_of(shares, whole, stall_at(list, i)->interval.thread),
+                         stall_at(list, i));
 }
 
 GPtrArray *digest_shares(const Digest *digest)
@@ -68,13 +69,15 @@ void share_find(Share *share, const ShipFile *file,
     g_array_append_vals(spans, &(ClockSpan){.wall_offset_ns = file->wall_offset_ns}, 1);
     TraceReader reader = {.name = file->session,
                           .segments = segments,
+                          .classifier = file->classifier,
                           .clock = {spans, window.until_ns},
                           .start_ns = window.since_ns,
                           .end_ns = window.until_ns};
 
     g_autoptr(Findings) findings = findings_new(&reader, window);
     TraceConsumer consumer = findings_consumer(findings);
-    consumer.digest(consumer.context, &segment, &share->digest);
+    for (const TraceConsumer *each = &consumer; each; each = each->next)
+        each->digest(each->context, &segment, &share->digest);
     const GPtrArray *list = findings_finish(findings);
     for (guint i = 0; i < list->len; i++)
         found(context, list->pdata[i]);

@@ -1,7 +1,7 @@
 #include "cli/ship/ship_file.h"
 
 #include "cli/ship/key.h"
-#include "lib/digest/digester.h"
+#include "lib/trace/digest_events.h"
 #include "lib/trace/replay.h"
 
 #include <inttypes.h>
@@ -28,6 +28,7 @@ void ship_file_free(ShipFile *file)
     g_free(file->service);
     g_free(file->key);
     digest_free(file->digest);
+    wait_classifier_free(file->classifier);
     json_decref(file->note);
     g_free(file);
 }
@@ -72,25 +73,6 @@ static void take_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment
     *lent = empty;
 }
 
-static bool digest_event(void *digester, const TraceEvent *event)
-{
-    digester_add_event(digester, event);
-    return true;
-}
-
-static void digest_interval(void *digester, const Interval *interval)
-{
-    digester_add_interval(digester, interval);
-}
-
-static Digest *sum_up_segment(TraceReader *reader)
-{
-    g_autoptr(WaitClassifier) idle_rules = wait_classifier_new();
-    g_autoptr(Digester) digester = digester_new(idle_rules, reader->start_ns);
-    replay_all(reader, &(TraceConsumer){digester, digest_event, digest_interval});
-    return digester_sum_up(digester, NULL, reader->end_ns);
-}
-
 /* A process without labels is ignored: it was gone before its cgroup could be read. */
 static char *shared_service(const Digest *digest, const char *session)
 {
@@ -128,13 +110,14 @@ ShipFile *ship_file_read_numbered(ShipFileKind kind, const char *session_directo
         trace_reader_free(reader);
         if (!(reader = trace_reader_open(segment_path, error)))
             return NULL;
-        digest = sum_up_segment(reader);
+        digest = trace_digest_events(reader);
     }
 
     const char *path = kind == SHIP_SEGMENT ? segment_path : reader->name;
     ShipFile *file = file_new(kind, path, reader, host);
     file->number = number;
     file->digest = digest;
+    file->classifier = g_steal_pointer(&reader->classifier);
     file->service = shared_service(digest, file->session);
     g_autofree char *name = g_strdup_printf("%s-%" PRIu64 SEGMENT_SUFFIX, file->session, number);
     set_key(file, name);

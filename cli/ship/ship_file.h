@@ -32,8 +32,9 @@ typedef struct ShipFile {
     /* The key below the S3 prefix. A digest has its segment's, even if that is not shipped. */
     char *key;
 
-    Digest *digest; /* of a segment or digest */
-    json_t *note;   /* of a snapshot: why it was saved; NULL if that is lost */
+    Digest *digest;             /* of a segment or digest */
+    json_t *note;               /* of a snapshot: why it was saved; NULL if that is lost */
+    WaitClassifier *classifier; /* has the patterns with which it was recorded */
 } ShipFile;
 
 /*

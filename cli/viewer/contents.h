@@ -8,7 +8,7 @@
 typedef struct Contents {
     Page *page;
     TraceWindow window;
-    WaitClassifier *rules;
+    WaitClassifier *classifier; /* the reader's, for the sums of digests */
     ThreadList *threads;
     StackTree *stacks;
 } Contents;

@@ -1,7 +1,7 @@
 /* The states as the page tells them apart: it also splits sleep into stalled and idle. */
 #pragma once
 
-#include "lib/stalls/wait_classifier.h"
+#include "lib/timeline/timeline.h"
 
 /* The same as DisplayState in cli/page/web/trace.js. */
 typedef enum DisplayState {
@@ -16,7 +16,7 @@ typedef enum DisplayState {
 
 #define DISPLAY_STATE_COUNT DISPLAY_SAMPLE
 
-static inline DisplayState interval_display_state(WaitClassifier *rules, const Interval *interval)
+static inline DisplayState interval_display_state(const Interval *interval)
 {
     switch (interval->state) {
     case THREAD_RUNNING:
@@ -28,7 +28,7 @@ static inline DisplayState interval_display_state(WaitClassifier *rules, const I
     case THREAD_UNKNOWN:
         return DISPLAY_UNKNOWN;
     default:
-        return interval_is_stall(rules, interval) ? DISPLAY_STALLED : DISPLAY_IDLE;
+        return interval->is_stall ? DISPLAY_STALLED : DISPLAY_IDLE;
     }
 }
 

@@ -184,7 +184,7 @@ static Span span_of(const Lanes *lanes, const Interval *interval, DisplayState d
         .cpu = interval->cpu,
         .display = display,
         .state = interval->state,
-        .kind = interval_wait_kind(contents->rules, interval),
+        .kind = interval->wait_kind,
         .context = interval->waker_context,
         .entry_seen = interval->entry_seen,
         .finished = interval->finished,
@@ -195,10 +195,10 @@ static Span span_of(const Lanes *lanes, const Interval *interval, DisplayState d
 static void add_interval(void *context, const Interval *interval)
 {
     Lanes *lanes = context;
-    DisplayState display = interval_display_state(lanes->contents->rules, interval);
+    DisplayState display = interval_display_state(interval);
     ListedThread *entry = thread_list_entry(lanes->contents->threads, interval->thread);
     entry->display_ns[display] += interval->end_ns - interval->start_ns;
-    if (exactness_keeps(&lanes->exactness, display, interval_stay_ns(interval))) {
+    if (exactness_keeps(&lanes->exactness, display, interval_length_ns(interval))) {
         Span span = span_of(lanes, interval, display);
         g_array_append_val(lanes->spans, span);
         return;
@@ -234,11 +234,11 @@ static void add_digested(Lanes *lanes, const TraceThread *thread, DisplayState d
 static void add_digested_stalls(Lanes *lanes, const Digest *digest, const StallList *stalls)
 {
     for (guint i = 0; i < stalls->stalls->len; i++) {
-        Interval stall = *stall_at(stalls, i);
+        Interval stall = stall_at(stalls, i)->interval;
         stall.start_ns = CLAMP(stall.entered_ns, digest->start_ns, stall.end_ns);
-        if (!exactness_keeps(&lanes->exactness, DISPLAY_STALLED, interval_stay_ns(&stall)))
+        if (!exactness_keeps(&lanes->exactness, DISPLAY_STALLED, interval_length_ns(&stall)))
             continue;
-        Span span = span_of(lanes, &stall, interval_display_state(lanes->contents->rules, &stall));
+        Span span = span_of(lanes, &stall, interval_display_state(&stall));
         span.weight = 0;
         span.is_digested = true;
         g_array_append_val(lanes->spans, span);
@@ -256,12 +256,13 @@ static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
     for (guint i = 0; i < digest->totals->len; i++) {
         const DigestTotal *total = digest->totals->pdata[i];
         Interval stay = {.thread = total->thread, .state = total->state, .stack = total->stack};
+        stay.is_stall =
+            wait_classify(lanes->contents->classifier, total->state, total->stack).is_stall;
         if (total->state == THREAD_RUNNING)
             add_digested(lanes, total->thread, DISPLAY_SAMPLE,
                          due_stack(lanes, total->stack, RANK_ORDINARY), total->count);
         else
-            add_digested(lanes, total->thread,
-                         interval_display_state(lanes->contents->rules, &stay),
+            add_digested(lanes, total->thread, interval_display_state(&stay),
                          stack_of(lanes, &stay, RANK_ORDINARY), total->amount_ns);
     }
     add_digested_stalls(lanes, digest, &digest->finished_stalls);

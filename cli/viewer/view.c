@@ -12,9 +12,7 @@
 
 /* The first reading feeds the findings and the tracks too. */
 typedef struct FirstPass {
-    WaitClassifier *rules;
     Findings *findings;
-    TraceConsumer next;
     Tracks *tracks;
     LengthHistogram lengths;
 } FirstPass;
@@ -29,37 +27,29 @@ static bool first_pass_event(void *context, const TraceEvent *event)
     FirstPass *pass = context;
     pass->lengths.samples += event->type == EVENT_SAMPLE;
     tracks_add(pass->tracks, event);
-    return pass->next.event(pass->next.context, event) &&
-           (event->type != EVENT_BORN || !has_too_many_threads(pass));
+    return event->type != EVENT_BORN || !has_too_many_threads(pass);
 }
 
 static void first_pass_interval(void *context, const Interval *interval)
 {
     FirstPass *pass = context;
-    length_histogram_add(&pass->lengths, interval_display_state(pass->rules, interval),
-                         interval_stay_ns(interval));
-    pass->next.interval(pass->next.context, interval);
-}
-
-static void first_pass_hole(void *context, const TraceHole *hole)
-{
-    FirstPass *pass = context;
-    pass->next.hole(pass->next.context, hole);
+    length_histogram_add(&pass->lengths, interval_display_state(interval),
+                         interval_length_ns(interval));
 }
 
 static void first_pass_stalls(FirstPass *pass, const StallList *stalls)
 {
     for (guint i = 0; i < stalls->stalls->len; i++)
         length_histogram_add(&pass->lengths, DISPLAY_STALLED,
-                             interval_stay_ns(stall_at(stalls, i)));
+                             interval_length_ns(&stall_at(stalls, i)->interval));
 }
 
-static void first_pass_digest(void *context, const TraceSegment *segment, Digest *digest)
+static void first_pass_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
+                              Digest *digest)
 {
     FirstPass *pass = context;
     first_pass_stalls(pass, &digest->finished_stalls);
     first_pass_stalls(pass, &digest->unfinished_stalls);
-    pass->next.digest(pass->next.context, segment, digest);
 }
 
 static void fill_lanes(const Contents *contents, Selection *selection, Exactness exactness)
@@ -81,16 +71,17 @@ static void announce(Exactness exactness)
 
 static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GError **error)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
     g_autoptr(Findings) findings = findings_new(selection->reader, selection->window);
     findings_set_socket(findings, selection->unusual_socket);
     g_autoptr(Tracks) tracks = tracks_new(selection->window, MIN(max_exact, MAX_PAGE_POINTS));
-    FirstPass pass = {rules, findings, findings_consumer(findings), tracks};
+    FirstPass pass = {findings, tracks};
+    TraceConsumer finder = findings_consumer(findings);
     selection_replay(selection, &(TraceConsumer){.context = &pass,
                                                  .event = first_pass_event,
                                                  .interval = first_pass_interval,
-                                                 .hole = first_pass_hole,
-                                                 .digest = first_pass_digest});
+
+                                                 .digest = first_pass_digest,
+                                                 .next = &finder});
     if (has_too_many_threads(&pass))
         return fail(error, ERROR_LIMIT,
                     "cannot view more than %s threads; choose fewer with --last, --since, --pid "
@@ -99,7 +90,7 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
 
     g_autoptr(ThreadList) threads = thread_list_new();
     g_autoptr(StackTree) stacks = stack_tree_new();
-    Contents contents = {page, selection->window, rules, threads, stacks};
+    Contents contents = {page, selection->window, selection->reader->classifier, threads, stacks};
     metadata_put_findings(&contents, findings_finish(findings));
     metadata_put(&contents, selection, findings_summary(findings));
     g_clear_pointer(&findings, findings_free);

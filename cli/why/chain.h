@@ -7,8 +7,7 @@
 #pragma once
 
 #include "cli/selection/selection.h"
-#include "lib/base/clock.h"
-#include "lib/stalls/wait_classifier.h"
+#include "lib/stalls/sample_set.h"
 
 #include <jansson.h>
 
@@ -38,15 +37,17 @@ typedef struct Share {
     uint64_t amount;
 } Share;
 
+int larger_share_first(const void *a, const void *b);
+
 /* All the time that one thread spent in one way on the stall's critical path. */
 typedef struct ChainPart {
     PartKind kind;
     ChainEnd end; /* unless is_followed */
     const TraceThread *thread;
-    const TraceStack *stack; /* of its longest stay; of PART_RUNNING, that of most samples */
+    const TraceStack *stack; /* of its longest interval; of PART_RUNNING, what most samples share */
     uint64_t duration_ns;    /* its own, so that those of a chain add up to the stall's */
     uint64_t total_ns;       /* with the parts below it */
-    uint64_t count;          /* of stays */
+    uint64_t count;          /* of intervals */
     unsigned depth;          /* how many listed waits lie between it and the stall */
     struct ChainPart *above; /* the wait that it explains; NULL for the stall itself */
 
@@ -54,18 +55,20 @@ typedef struct ChainPart {
     ThreadState state;
     WaitKind wait_kind;
     WakerContext waker_context;
-    const TraceThread *waker; /* of its longest stay */
+    const TraceThread *waker; /* of its longest interval */
     const TraceStack *waker_stack;
+    bool is_stall;
     bool is_followed; /* its time went to the parts below it */
     bool is_unfinished;
     bool was_cut_short;
 
     const TraceTopic *handler; /* of PART_INTERRUPT, PART_SOFTIRQ, and the PART_WAKING after them */
 
-    uint16_t cpu; /* of PART_QUEUED and PART_THROTTLED: that of the longest stay */
+    uint16_t cpu; /* of PART_QUEUED and PART_THROTTLED: that of the longest interval */
     uint64_t longest_ns;
-    uint64_t samples; /* of PART_RUNNING */
-    GArray *shares;   /* largest first: samples of PART_RUNNING, holders of PART_QUEUED; or NULL */
+    SampleSet *sample_set; /* of PART_RUNNING, or NULL */
+    uint64_t sharing;      /* how many of its samples have `stack` */
+    GArray *shares; /* largest first: samples of PART_RUNNING, holders of PART_QUEUED; or NULL */
 } ChainPart;
 
 /* The thread that had the CPU for most of a PART_QUEUED, or NULL. */
@@ -75,11 +78,6 @@ static inline const TraceThread *part_cpu_holder(const ChainPart *part)
     return has_holder ? g_array_index(part->shares, Share, 0).object : NULL;
 }
 
-static inline bool thread_is_recorded(const TraceThread *thread)
-{
-    return thread && thread->born_ns;
-}
-
 /* All the time that any threads spent in one way on the path, whether or not a part lists it. */
 typedef struct Activity {
     PartKind kind;
@@ -87,39 +85,27 @@ typedef struct Activity {
     uint64_t duration_ns;
 } Activity;
 
-typedef enum Certainty {
-    STALL_CERTAIN,
-    STALL_DOUBTFUL, /* a read or an unknown wait that a recorded thread ended: it may be idle */
-    STALL_IDLE,
-} Certainty;
-
 /* It holds references to all its objects. */
 typedef struct Chain {
-    Interval stall;         /* a wait or a time on the run queue, from its entered_ns */
-    uint64_t end_ns;        /* after a wait, when the thread had a CPU again */
+    Stall stall;
     bool is_digested;       /* so it has no parts */
     const TraceTopic *span; /* if set, the stall is a whole call or poll of this */
     bool is_poll;
 
     /* Set by chains_explain(), which takes a chain once. */
-    Certainty certainty;
-    WaitKind wait_kind;
-    bool is_in_async_task;
     GPtrArray *parts;       /* each wait is followed by what explains it, the longest first */
     GArray *activities;     /* the longest first; they too add up to the stall */
     const ChainPart *cause; /* the longest part of the main activity; NULL only if is_digested */
+
+    GPtrArray *others; /* the Chains that have been folded into it, which it owns */
 } Chain;
 
-/* Of a wait, idle or not, or of a time on the run queue. */
-Chain *chain_new(const Interval *stall);
+Chain *chain_new(const Stall *stall);
 void chain_free(Chain *chain);
-
-/* Takes in the thread's next interval, if that is its wait for a CPU after the wakeup. */
-bool chain_extend(Chain *chain, const Interval *next);
 
 static inline uint64_t chain_duration_ns(const Chain *chain)
 {
-    return chain->end_ns - chain->stall.entered_ns;
+    return stall_length_ns(&chain->stall);
 }
 
 typedef struct StallQuery {
@@ -127,7 +113,8 @@ typedef struct StallQuery {
     unsigned limit;
     uint64_t shortest_ns;
     bool wants_idle;    /* too, after all that are not */
-    unsigned *runtimes; /* if not NULL, gets the runtime_of_stack() bits of all waits, idle too */
+    bool wants_parts;   /* the stalls within a long turn too */
+    unsigned *runtimes; /* if not NULL, gets the stack_runtimes() bits of all waits, idle too */
     const char *span;   /* a glob: choose among the spans and polls that it names instead */
     bool *has_spans;    /* if not NULL, is set on meeting any span or poll */
 } StallQuery;
@@ -145,22 +132,8 @@ void chains_explain(TraceReader *reader, GPtrArray *chains);
 /* The same, holding about this many events at a time. */
 void chains_explain_in_slices(TraceReader *reader, GPtrArray *chains, unsigned slice_events);
 
-Certainty stall_certainty(WaitClassifier *rules, const Interval *interval);
-
-/* Whether a signal or its process's exit ended it, so that its waker is not whom it waited for. */
-bool wait_was_cut_short(const Interval *wait, WaitKind kind);
-
-/*
- * Whether it is an attempt at a lock that ended without the lock. PostgreSQL wakes after a second
- * to look for deadlocks, and CPython every 5 ms to ask for its GIL.
- */
-bool wait_may_be_retried(WaitClassifier *rules, const Interval *wait);
-
-/* The most that a thread runs between two attempts at one lock. */
-#define MAX_RETRY_NS (2 * NS_PER_MS)
-
 /* What ended a wait, if no recorded thread did. */
-ChainEnd wait_end(const Interval *wait, WaitKind kind);
+ChainEnd wait_end(const Interval *wait);
 ChainEnd chain_end(const Chain *chain);
 const char *chain_end_name(ChainEnd end);
 

@@ -1,155 +1,130 @@
-/* Finds the worst stalls of a selection. */
-#include "cli/analysis/runtimes.h"
+/* Ranks the stalls of a selection, and keeps the worst. */
 #include "cli/why/chain.h"
-#include "lib/base/clock.h"
 
 /* A stall that touches the window is shown whole, so reading starts and ends outside it. */
 #define MARGIN_NS (2 * NS_PER_S)
 #define MARGIN_GROWTH 30
 
-/* However long a wait that may be idle, it ranks below a certain stall of this length. */
+/* However long a stall that may be none, it ranks below a certain one of this length. */
 #define DOUBTFUL_RANK_NS (50 * NS_PER_MS)
-
-/* A thread's latest stall, to which its next intervals may still belong. */
-typedef struct OpenStall {
-    Chain *chain;
-    uint64_t attempt_ns; /* when its last wait began */
-    uint64_t ran_ns;     /* since that wait */
-} OpenStall;
+#define BACKGROUND_DISCOUNT 16
 
 typedef struct Chooser {
     StallQuery query;
     ThreadFilter *filter;
-    WaitClassifier *rules;
-    GHashTable *open; /* by the identity of their threads */
     GPtrArray *chosen;
+    uint64_t least_rank_ns; /* that could still earn a place */
     StallList digested;
     ObjectCache seen_stacks;
 } Chooser;
 
-static uint64_t rank_ns(const Chain *chain)
+/* The time lost beyond the usual, as far as anybody is known to have felt it. */
+static uint64_t rank_ns(const Stall *stall)
 {
-    static const uint64_t most_ns[] = {
-        [STALL_CERTAIN] = UINT64_MAX, [STALL_DOUBTFUL] = DOUBTFUL_RANK_NS - 1, [STALL_IDLE] = 0};
-    return MIN(chain_duration_ns(chain), most_ns[chain->certainty]);
+    if (stall->certainty == STALL_IDLE)
+        return 0;
+    if (stall->certainty == STALL_DOUBTFUL)
+        return MIN(stall->lost_ns, DOUBTFUL_RANK_NS - 1);
+    if (stall->kind == STALL_SATURATED)
+        return MAX(stall->lost_ns, DOUBTFUL_RANK_NS);
+    return stall->lost_ns / (stall->is_background ? BACKGROUND_DISCOUNT : 1) + 1;
 }
 
 static int worst_first(const void *first, const void *second)
 {
-    const Chain *a = *(Chain *const *)first, *b = *(Chain *const *)second;
+    const Stall *a = &(*(Chain *const *)first)->stall, *b = &(*(Chain *const *)second)->stall;
     if (rank_ns(a) != rank_ns(b))
         return rank_ns(a) > rank_ns(b) ? -1 : 1;
-    if (chain_duration_ns(a) != chain_duration_ns(b))
-        return chain_duration_ns(a) > chain_duration_ns(b) ? -1 : 1;
+    if (stall_length_ns(a) != stall_length_ns(b))
+        return stall_length_ns(a) > stall_length_ns(b) ? -1 : 1;
     if (a->end_ns != b->end_ns)
         return a->end_ns < b->end_ns ? -1 : 1;
-    return (int)a->stall.thread->tid - (int)b->stall.thread->tid;
+    return (int)a->interval.thread->tid - (int)b->interval.thread->tid;
 }
 
 static void keep_worst(Chooser *chooser)
 {
     g_ptr_array_sort(chooser->chosen, worst_first);
-    g_ptr_array_set_size(chooser->chosen, (int)MIN(chooser->chosen->len, chooser->query.limit));
+    if (chooser->chosen->len <= chooser->query.limit)
+        return;
+    chooser->least_rank_ns =
+        rank_ns(&((const Chain *)chooser->chosen->pdata[chooser->query.limit])->stall);
+    g_ptr_array_set_size(chooser->chosen, (int)chooser->query.limit);
 }
 
-/* Takes over the chain. */
-static void offer(Chooser *chooser, Chain *chain)
+static bool lies_within(const Stall *part, const Stall *turn)
 {
-    TraceWindow during = chooser->query.during;
-    if (chain->end_ns < during.since_ns || chain->stall.entered_ns > during.until_ns) {
-        chain_free(chain);
-        return;
+    return part->interval.thread->tid == turn->interval.thread->tid &&
+           stall_start_ns(part) >= stall_start_ns(turn) && part->end_ns <= turn->end_ns;
+}
+
+/*
+ * A turn stands for the stalls within it, unless it is little more than one wait for a CPU. Returns
+ * whether it is to be listed.
+ */
+static bool absorb_parts(Chooser *chooser, const Stall *turn)
+{
+    GPtrArray *chosen = chooser->chosen;
+    for (guint i = 0; i < chosen->len; i++) {
+        const Stall *part = &((const Chain *)chosen->pdata[i])->stall;
+        if (lies_within(part, turn) && part->certainty == STALL_CERTAIN &&
+            (turn->certainty != STALL_CERTAIN
+                 ? stall_length_ns(part) > stall_length_ns(turn) / 2
+                 : stall_length_ns(part) > stall_length_ns(turn) / 4 * 3))
+            return false;
     }
+    for (guint i = chosen->len; !chooser->query.wants_parts && i-- > 0;) {
+        const Stall *part = &((const Chain *)chosen->pdata[i])->stall;
+        if (lies_within(part, turn) && rank_ns(part) <= rank_ns(turn))
+            g_ptr_array_remove_index_fast(chosen, i);
+    }
+    return true;
+}
+
+static bool is_asked_for(const Chooser *chooser, const Stall *stall)
+{
+    const StallQuery *query = &chooser->query;
+    return stall->end_ns >= query->during.since_ns &&
+           stall_start_ns(stall) <= query->during.until_ns &&
+           interval_length_ns(&stall->interval) >= query->shortest_ns && !stall->follows_wait &&
+           (stall->certainty != STALL_IDLE || query->wants_idle) &&
+           thread_filter_matches(chooser->filter, stall->interval.thread);
+}
+
+static void offer(Chooser *chooser, const Stall *stall, bool is_digested)
+{
+    if (rank_ns(stall) < chooser->least_rank_ns ||
+        (stall->kind == STALL_TURN && !absorb_parts(chooser, stall)))
+        return;
+    Chain *chain = chain_new(stall);
+    chain->is_digested = is_digested;
     g_ptr_array_add(chooser->chosen, chain);
     if (chooser->chosen->len / 2 > chooser->query.limit)
         keep_worst(chooser);
 }
 
-static void close_stall(Chooser *chooser, OpenStall *open)
+static void add_stall(void *chooser, const Stall *stall)
 {
-    g_hash_table_remove(chooser->open, open->chain->stall.thread);
-    offer(chooser, open->chain);
-    g_free(open);
+    if (is_asked_for(chooser, stall))
+        offer(chooser, stall, false);
 }
 
-/* The stall keeps its start, and takes its end from a later sighting or a later attempt. */
-static void prolong(Chooser *chooser, OpenStall *open, const Interval *interval)
-{
-    Chain *earlier = open->chain;
-    Interval whole = *interval;
-    whole.entered_ns = earlier->stall.entered_ns;
-    whole.entry_seen = earlier->stall.entry_seen;
-    *open = (OpenStall){chain_new(&whole), interval->entered_ns};
-    open->chain->certainty = stall_certainty(chooser->rules, interval);
-    g_hash_table_replace(chooser->open, (void *)whole.thread, open);
-    chain_free(earlier);
-}
-
-/* Returns whether the interval is accounted for. */
-static bool continue_stall(Chooser *chooser, OpenStall *open, const Interval *interval)
-{
-    const Interval *stall = &open->chain->stall;
-    if (open->chain->certainty == STALL_CERTAIN && chain_extend(open->chain, interval))
-        return true;
-    bool may_retry = wait_may_be_retried(chooser->rules, stall);
-    bool is_same_stay = !stall->finished && interval->entered_ns == open->attempt_ns;
-    if (interval->state == stall->state &&
-        (is_same_stay || (may_retry && interval->stack == stall->stack))) {
-        prolong(chooser, open, interval);
-        return true;
-    }
-    if (interval->state == THREAD_RUNNING)
-        open->ran_ns += interval->end_ns - interval->start_ns;
-    if (may_retry && open->ran_ns <= MAX_RETRY_NS &&
-        (interval->state == THREAD_RUNNING || interval->state == THREAD_RUNNABLE))
-        return true;
-
-    /* After a wait that may be idle, the wait for a CPU is also a stall in its own right. */
-    chain_extend(open->chain, interval);
-    close_stall(chooser, open);
-    return false;
-}
-
-static void note_runtime(Chooser *chooser, const TraceStack *stack)
-{
-    if (!chooser->query.runtimes || !stack || object_cache_get(&chooser->seen_stacks, stack))
-        return;
-    object_cache_put(&chooser->seen_stacks, stack, chooser);
-    *chooser->query.runtimes |= runtime_of_stack(stack);
-}
-
-static void add_interval(void *context, const Interval *interval)
+static void note_runtime(void *context, const Interval *interval)
 {
     Chooser *chooser = context;
-    OpenStall *open = g_hash_table_size(chooser->open)
-                          ? g_hash_table_lookup(chooser->open, interval->thread)
-                          : NULL;
-    if ((open && continue_stall(chooser, open, interval)) ||
-        interval_stay_ns(interval) < chooser->query.shortest_ns ||
-        interval->state == THREAD_RUNNING || interval->state == THREAD_UNKNOWN ||
+    const TraceStack *stack = interval->stack;
+    if (!stack || object_cache_get(&chooser->seen_stacks, stack) ||
         !thread_filter_matches(chooser->filter, interval->thread))
         return;
-
-    note_runtime(chooser, interval->stack);
-    Certainty certainty = stall_certainty(chooser->rules, interval);
-    if (certainty == STALL_IDLE && !chooser->query.wants_idle)
-        return;
-    open = g_new(OpenStall, 1);
-    *open = (OpenStall){chain_new(interval), interval->entered_ns};
-    open->chain->certainty = certainty;
-    g_hash_table_insert(chooser->open, (void *)interval->thread, open);
+    object_cache_put(&chooser->seen_stacks, stack, chooser);
+    *chooser->query.runtimes |= stack_runtimes(stack);
 }
 
 static void add_digested(Chooser *chooser, const StallList *list)
 {
-    TraceWindow during = chooser->query.during;
-    for (guint i = 0; i < list->stalls->len; i++) {
-        const Interval *stall = stall_at(list, i);
-        if (stall->end_ns >= during.since_ns && stall->entered_ns <= during.until_ns &&
-            interval_stay_ns(stall) >= chooser->query.shortest_ns &&
-            thread_filter_matches(chooser->filter, stall->thread))
-            stall_list_add(&chooser->digested, stall);
-    }
+    for (guint i = 0; i < list->stalls->len; i++)
+        if (is_asked_for(chooser, stall_at(list, i)))
+            stall_list_add(&chooser->digested, stall_at(list, i));
 }
 
 static void add_digest(void *chooser, G_GNUC_UNUSED const TraceSegment *segment, Digest *digest)
@@ -167,46 +142,39 @@ static bool note_spans(void *context, const TraceEvent *event)
 
 static gboolean is_of_stall(const void *chain, const void *stall)
 {
-    const Interval *a = &((const Chain *)chain)->stall, *b = stall;
-    return a->entered_ns == b->entered_ns && trace_thread_identity_equal(a->thread, b->thread);
+    return stalls_are_same(&((const Chain *)chain)->stall, stall);
 }
 
-static void finish_replay(Chooser *chooser)
+/* A stall that lasted from a digest into the events has been found there. */
+static void offer_digested(Chooser *chooser)
 {
-    g_autoptr(GList) still_open = g_hash_table_get_values(chooser->open);
-    for (GList *link = still_open; link; link = link->next)
-        close_stall(chooser, link->data);
-
-    /* A stall that lasted from a digest into the events has been found there. */
     for (guint i = 0; i < chooser->digested.stalls->len; i++) {
-        const Interval *stall = stall_at(&chooser->digested, i);
-        if (g_ptr_array_find_with_equal_func(chooser->chosen, stall, is_of_stall, NULL))
-            continue;
-        Chain *chain = chain_new(stall);
-        chain->is_digested = true;
-        offer(chooser, chain);
+        const Stall *stall = stall_at(&chooser->digested, i);
+        if (!g_ptr_array_find_with_equal_func(chooser->chosen, stall, is_of_stall, NULL))
+            offer(chooser, stall, true);
     }
-    keep_worst(chooser);
 }
 
 static GPtrArray *choose_within(Selection *selection, StallQuery query, TraceWindow window)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    g_autoptr(GHashTable) open =
-        g_hash_table_new(trace_thread_identity_hash, trace_thread_identity_equal);
     Chooser chooser = {
         .query = query,
         .filter = &selection->filter,
-        .rules = rules,
-        .open = open,
         .chosen = g_ptr_array_new_with_free_func((GDestroyNotify)chain_free),
         .digested = stall_list_make(query.limit),
         .seen_stacks = object_cache_make(NULL),
     };
-    TraceConsumer consumer = {.context = &chooser, .interval = add_interval, .digest = add_digest};
-    consumer.event = query.has_spans ? note_spans : NULL;
-    trace_replay(selection->reader, window, &consumer);
-    finish_replay(&chooser);
+    trace_replay(
+        selection->reader, window,
+        &(TraceConsumer){.context = &chooser,
+                         .event = query.has_spans ? note_spans : NULL,
+                         .interval = query.runtimes ? note_runtime : NULL,
+                         .digest = add_digest,
+                         .stall = add_stall,
+                         .shortest_stall_ns = CLAMP(query.shortest_ns, 1, SHORTEST_STALL_NS),
+                         .wants_idle = query.wants_idle});
+    offer_digested(&chooser);
+    keep_worst(&chooser);
     stall_list_clear(&chooser.digested);
     object_cache_clear(&chooser.seen_stacks);
     return chooser.chosen;
@@ -214,8 +182,8 @@ static GPtrArray *choose_within(Selection *selection, StallQuery query, TraceWin
 
 static gboolean is_cut_off(const void *data, const void *until_ns)
 {
-    const Chain *chain = data;
-    return chain->end_ns == *(const uint64_t *)until_ns && chain->certainty != STALL_IDLE;
+    const Stall *stall = &((const Chain *)data)->stall;
+    return stall->end_ns == *(const uint64_t *)until_ns && stall->certainty != STALL_IDLE;
 }
 
 GPtrArray *chains_choose(Selection *selection, StallQuery query)

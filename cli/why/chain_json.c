@@ -1,5 +1,6 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/selection/times.h"
+#include "cli/why/chain_reasons.h"
 #include "cli/why/chain_words.h"
 #include "lib/base/text.h"
 
@@ -56,7 +57,7 @@ static void set_samples(json_t *object, const ChainPart *part)
         json_array_append_new(samples, json_pack("{s:I, s:o}", "count", (json_int_t)share->amount,
                                                  "stack", stack_json(share->object)));
     }
-    set_count(object, "sample_count", part->samples);
+    set_count(object, "sample_count", part->sample_set ? part->sample_set->seen : 0);
     json_object_set_new(object, "samples", samples);
 }
 
@@ -108,31 +109,52 @@ static json_t *activities_json(const GArray *activities)
     return object;
 }
 
+static json_t *others_json(const GPtrArray *others)
+{
+    json_t *array = json_array();
+    for (guint i = 0; i < others->len; i++) {
+        const Stall *stall = &((const Chain *)others->pdata[i])->stall;
+        json_t *object = thread_json(stall->interval.thread);
+        set_count(object, "start_ns", stall_start_ns(stall));
+        set_count(object, "duration_ns", stall_length_ns(stall));
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
 json_t *chain_json(const Chain *chain, const ReaderClock *clock)
 {
     static const char *const certainties[] = {
         [STALL_CERTAIN] = "no", [STALL_DOUBTFUL] = "maybe", [STALL_IDLE] = "yes"};
-    const Interval *stall = &chain->stall;
+    const Interval *stall = &chain->stall.interval;
     json_t *object = thread_json(stall->thread);
     json_set_time(object, "start_ns", "time", clock, stall->entered_ns);
     set_count(object, "duration_ns", chain_duration_ns(chain));
     const char *span_state = chain->is_poll ? "poll" : "span";
     json_object_set_new(object, "state",
-                        json_string(chain->span ? span_state : thread_state_name(stall->state)));
+                        json_string(chain->span ? span_state : stall_state_name(&chain->stall)));
     if (chain->span)
         json_object_set_new(object, "name", text_json(chain->span->name));
     json_object_set_new(object, "whole", json_boolean(stall->entry_seen && stall->finished));
-    json_object_set_new(object, "idle", json_string(certainties[chain->certainty]));
+    json_object_set_new(object, "idle", json_string(certainties[chain->stall.certainty]));
     json_object_set_new(object, "digested", json_boolean(chain->is_digested));
     set_sentence(object, "summary", stall_sentence(chain));
-    json_object_set_new(object, "stack", chain->span ? json_array() : stack_json(stall->stack));
-    if (thread_state_is_wait(stall->state))
-        set_wait(object, chain->wait_kind, stall->waker_context, stall->waker, stall->waker_stack);
+    set_sentence(object, "cause", cause_sentence(chain));
+    json_object_set_new(object, "usual_ns",
+                        chain->stall.usual_ns ? json_integer((json_int_t)chain->stall.usual_ns)
+                                              : json_null());
+    json_object_set_new(object, "others", others_json(chain->others));
+    json_object_set_new(object, "stack",
+                        stall_is_stretch(&chain->stall) ? stack_or_none_json(stall->stack)
+                                                        : stack_json(stall->stack));
+    if (chain->stall.kind == STALL_WAIT)
+        set_wait(object, stall->wait_kind, stall->waker_context, stall->waker, stall->waker_stack);
     json_object_set_new(object, "ends_at", json_string(chain_end_name(chain_end(chain))));
     set_sentence(object, "ending", ending_sentence(chain));
 
     json_t *notes = json_array(), *parts = json_array();
-    g_autoptr(GPtrArray) sentences = chain_notes(chain);
+    g_autoptr(GPtrArray) sentences = chain_reasons(chain);
+    g_ptr_array_extend_and_steal(sentences, chain_notes(chain));
     for (guint i = 0; i < sentences->len; i++)
         json_array_append_new(notes, text_json(sentences->pdata[i]));
     for (guint i = 0; i < chain->parts->len; i++) {

@@ -53,6 +53,7 @@ static void free_part(void *data)
     trace_unref(keyed->part.handler);
     trace_unref(keyed->part.waker_stack);
     g_clear_pointer(&keyed->part.shares, g_array_unref);
+    sample_set_free(keyed->part.sample_set);
     g_free(keyed);
 }
 
@@ -162,21 +163,17 @@ void part_add_share(ChainPart *part, const void *object, uint64_t amount)
     g_array_append_val(part->shares, share);
 }
 
-static int by_amount(const void *a, const void *b)
-{
-    uint64_t first = ((const Share *)a)->amount, second = ((const Share *)b)->amount;
-    return (first < second) - (first > second);
-}
-
 static void conclude(ChainPart *part)
 {
     part->total_ns += part->duration_ns;
     for (ChainPart *whole = part->above; whole; whole = whole->above)
         whole->total_ns += part->duration_ns;
     if (part->shares)
-        g_array_sort(part->shares, by_amount);
-    if (part->kind == PART_RUNNING && part->shares)
-        replace_stack(&part->stack, g_array_index(part->shares, Share, 0).object);
+        g_array_sort(part->shares, larger_share_first);
+    if (part->sample_set) {
+        trace_unref(part->stack);
+        part->stack = sample_set_shared_frames(part->sample_set, MOST_PERCENT, &part->sharing);
+    }
 
     /* An idle CPU notices a thread on its queue when it is interrupted. */
     const TraceThread *holder = part_cpu_holder(part);
@@ -191,7 +188,8 @@ static int lateness(const ChainPart *part, const Chain *chain)
 {
     if (part->kind == PART_OTHER)
         return 2;
-    return !part->above && trace_thread_identity_equal(part->thread, chain->stall.thread);
+    return !stall_is_stretch(&chain->stall) && !part->above &&
+           trace_thread_identity_equal(part->thread, chain->stall.interval.thread);
 }
 
 static int by_weight(const void *first, const void *second, void *chain)

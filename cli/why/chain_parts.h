@@ -8,9 +8,9 @@ typedef struct PartSet PartSet;
 PartSet *part_set_new(uint64_t stall_ns);
 
 /*
- * Counts a stay in the part that is like the description, borrowing its objects. `outline` tells
- * stacks apart. A short stay that fits no part of a full set goes to PART_OTHER; or if it is
- * a followed wait it goes unlisted, and the result is the part above it, which may be NULL.
+ * Counts an interval in the part that is like the description, borrowing its objects. `names_only`
+ * tells stacks apart. A short interval that fits no part of a full set goes to PART_OTHER; or if it
+ * is a followed wait it goes unlisted, and the result is the part above it, which may be NULL.
  */
 ChainPart *part_set_add(PartSet *set, const ChainPart *description, const TraceStack *names_only,
                         uint64_t length_ns);

@@ -39,13 +39,9 @@ static bool add_event(void *context, const TraceEvent *event)
     if (!g_str_equal(pattern, name) && fnmatch(pattern, name, 0) != 0)
         return true;
 
-    Chain *chain = chain_new(&(Interval){.thread = event->thread,
-                                         .entered_ns = trace_event_start_ns(event),
-                                         .end_ns = event->time_ns,
-                                         .state = THREAD_RUNNING,
-                                         .waker_context = WAKER_UNKNOWN,
-                                         .entry_seen = true,
-                                         .finished = true});
+    Stall stall =
+        stall_of_stretch(STALL_TURN, event->thread, trace_event_start_ns(event), event->time_ns);
+    Chain *chain = chain_new(&stall);
     chain->span = trace_ref(event->topic);
     chain->is_poll = event->type == EVENT_POLL;
     g_ptr_array_add(chooser->chosen, chain);

@@ -7,8 +7,12 @@
 #include "cli/why/slice.h"
 #include "lib/events/names_only.h"
 #include "lib/stalls/throttling.h"
+#include "lib/stalls/wait_end.h"
 
 #define SLICE_EVENTS 400000
+
+/* Each read begins at a checkpoint, so stalls that lie close together share one. */
+#define MAX_SEPARATE_READS 100
 
 /* A queue for a lock is as deep as it is long. Beyond this, waits are followed but not listed. */
 #define MAX_LISTED_DEPTH 12
@@ -18,7 +22,7 @@
 #define MAX_STEPS 30000000
 #define MIN_STEPS_PER_STALL 5000
 
-/* The walk's stay with one thread. */
+/* The walk's time with one thread. */
 typedef struct Visit {
     const TraceThread *thread; /* a reference */
     const TraceThread *woken;  /* whose wait led here, until the thread's first step */
@@ -33,7 +37,6 @@ typedef struct Walk {
     GArray *visits;   /* the innermost last */
     uint64_t time_ns; /* all that is later has been accounted for */
     int64_t steps_left;
-    WaitClassifier *rules;
     ObjectCache *places;
 } Walk;
 
@@ -54,7 +57,7 @@ static void begin_visit(Walk *walk, Visit visit)
     g_array_append_val(walk->visits, visit);
 }
 
-/* The outline of a stack's user frames. One fsync waits at several places in the kernel. */
+/* The names of a stack's user frames. One fsync waits at several places in the kernel. */
 static const TraceStack *place_of(const Walk *walk, const TraceStack *stack)
 {
     const TraceStack *place = stack ? object_cache_get(walk->places, stack) : NULL;
@@ -79,16 +82,16 @@ static ChainPart *spend(Walk *walk, ChainPart description, uint64_t from_ns)
 
 static ChainPart describe_wait(const Walk *walk, const Interval *wait, ChainPart *above)
 {
-    WaitKind kind = interval_wait_kind(walk->rules, wait);
-    bool was_cut_short = wait_was_cut_short(wait, kind);
+    bool was_cut_short = wait_was_cut_short(wait);
     return (ChainPart){
         .kind = PART_WAIT,
-        .end = wait_end(wait, kind),
+        .end = wait_end(wait),
         .thread = wait->thread,
         .stack = wait->stack,
         .above = above,
         .state = wait->state,
-        .wait_kind = kind,
+        .wait_kind = wait->wait_kind,
+        .is_stall = wait->is_stall,
         .waker_context = wait->waker_context,
         .waker = wait->waker,
         .waker_stack = wait->waker_stack,
@@ -143,10 +146,11 @@ static void take_wait(Walk *walk, const Slice *slice, const Interval *wait, uint
 static void tally_sample(void *context, const void *stack, uint64_t amount)
 {
     Tallying *tallying = context;
-    tallying->part->samples += amount;
+    tallying->part->sample_set = tallying->part->sample_set ?: g_new0(SampleSet, 1);
+    sample_set_add(tallying->part->sample_set, stack);
     if (!stack)
         return;
-    /* The first stack at each place stands for the rest, since an outline has no modules. */
+    /* The first stack at each place stands for the rest, since a place has only names. */
     const TraceStack *place = trace_ref(place_of(tallying->walk, stack));
     const GArray *shares = tallying->part->shares;
     for (guint i = 0; shares && i < shares->len; i++) {
@@ -165,30 +169,32 @@ static void tally_holder(void *context, const void *thread, uint64_t amount)
         part_add_share(part, thread, amount);
 }
 
-static void take_running(Walk *walk, const Slice *slice, const Visit *visit, const Interval *stay)
+static void take_running(Walk *walk, const Slice *slice, const Visit *visit,
+                         const Interval *interval)
 {
-    TraceWindow span = {MAX(stay->start_ns, visit->floor_ns), walk->time_ns};
-    ChainPart description = {PART_RUNNING, ENDS_AT_RUNNING, stay->thread, .above = visit->above};
+    TraceWindow span = {MAX(interval->start_ns, visit->floor_ns), walk->time_ns};
+    ChainPart description = {PART_RUNNING, ENDS_AT_RUNNING, interval->thread,
+                             .above = visit->above};
     Tallying tallying = {walk, spend(walk, description, span.since_ns)};
     if (tallying.part->kind == PART_RUNNING)
         walk->steps_left -=
-            (int64_t)slice_visit_samples(slice, stay->thread, span, tally_sample, &tallying);
+            (int64_t)slice_visit_samples(slice, interval->thread, span, tally_sample, &tallying);
 }
 
-static void take_runnable(Walk *walk, const Slice *slice, Visit *visit, const Interval *stay)
+static void take_runnable(Walk *walk, const Slice *slice, Visit *visit, const Interval *interval)
 {
-    TraceWindow span = {MAX(stay->start_ns, visit->floor_ns), walk->time_ns};
-    ChainPart description = {PART_QUEUED, ENDS_AT_UNRECORDED,    stay->thread,
-                             stay->stack, .above = visit->above, .cpu = stay->cpu};
-    if (interval_is_throttled(stay) || visit->throttled_since_ns == stay->entered_ns) {
-        visit->throttled_since_ns = stay->entered_ns;
+    TraceWindow span = {MAX(interval->start_ns, visit->floor_ns), walk->time_ns};
+    ChainPart description = {PART_QUEUED,     ENDS_AT_UNRECORDED,    interval->thread,
+                             interval->stack, .above = visit->above, .cpu = interval->cpu};
+    if (interval_is_throttled(interval) || visit->throttled_since_ns == interval->entered_ns) {
+        visit->throttled_since_ns = interval->entered_ns;
         description.kind = PART_THROTTLED;
         description.end = ENDS_AT_TIMER; /* the one that begins the quota's next period */
     }
     Tallying tallying = {walk, spend(walk, description, span.since_ns)};
     if (tallying.part->kind == PART_QUEUED)
         walk->steps_left -=
-            (int64_t)slice_visit_cpu_holders(slice, stay, span, tally_holder, &tallying);
+            (int64_t)slice_visit_cpu_holders(slice, interval, span, tally_holder, &tallying);
 }
 
 static void take_unknown(Walk *walk, const Visit *visit, uint64_t from_ns)
@@ -210,39 +216,39 @@ static void take_absence(Walk *walk, const Slice *slice, Visit *visit, uint64_t 
 }
 
 /* A wakeup crosses to another CPU by interrupt, and its sender may have slept or exited by then. */
-static bool take_wakeup_in_flight(Walk *walk, const Visit *visit, const Interval *stay)
+static bool take_wakeup_in_flight(Walk *walk, const Visit *visit, const Interval *interval)
 {
-    bool has_exited = stay->end_ns < walk->time_ns;
-    bool is_asleep = thread_state_is_wait(stay->state) && stay->entry_seen &&
-                     !(stay->finished && stay->end_ns == walk->time_ns);
-    uint64_t from_ns = has_exited ? stay->end_ns : stay->entered_ns;
-    if (!(has_exited ? stay->finished : is_asleep) || from_ns < visit->floor_ns)
+    bool has_exited = interval->end_ns < walk->time_ns;
+    bool is_asleep = thread_state_is_wait(interval->state) && interval->entry_seen &&
+                     !(interval->finished && interval->end_ns == walk->time_ns);
+    uint64_t from_ns = has_exited ? interval->end_ns : interval->entered_ns;
+    if (!(has_exited ? interval->finished : is_asleep) || from_ns < visit->floor_ns)
         return false;
     spend(walk, (ChainPart){PART_WAKING, ENDS_AT_INTERRUPT, visit->woken, .above = visit->above},
           from_ns);
     return true;
 }
 
-/* When the thread began to wait: at its first attempt, if earlier ones ended without the lock. */
+/* When the thread began to wait: at its first attempt, if earlier ones timed out. */
 static uint64_t first_attempt_ns(Walk *walk, const Slice *slice, const Interval *wait,
                                  uint64_t floor_ns)
 {
     uint64_t first_ns = wait->entered_ns, ran_ns = 0;
-    if (interval_wait_kind(walk->rules, wait) != WAIT_LOCK)
+    if (wait->wait_kind == WAIT_SLEEP)
         return MAX(first_ns, floor_ns);
     for (uint64_t time_ns = first_ns; time_ns > floor_ns && ran_ns <= MAX_RETRY_NS;) {
-        const Interval *stay = slice_interval_before(slice, wait->thread, time_ns);
-        if (!stay || stay->end_ns != time_ns)
+        const Interval *interval = slice_interval_before(slice, wait->thread, time_ns);
+        if (!interval || interval->end_ns != time_ns)
             break;
-        if (stay->state == THREAD_RUNNING) {
-            ran_ns += interval_stay_ns(stay);
-        } else if (stay->state != THREAD_RUNNABLE) {
-            if (stay->stack != wait->stack || !wait_may_be_retried(walk->rules, stay))
+        if (interval->state == THREAD_RUNNING) {
+            ran_ns += interval_length_ns(interval);
+        } else if (interval->state != THREAD_RUNNABLE) {
+            if (interval->stack != wait->stack || !wait_may_resume(interval))
                 break;
-            first_ns = stay->entered_ns;
+            first_ns = interval->entered_ns;
             ran_ns = 0;
         }
-        time_ns = stay->entered_ns;
+        time_ns = interval->entered_ns;
         walk->steps_left--;
     }
     return MAX(first_ns, floor_ns);
@@ -250,30 +256,30 @@ static uint64_t first_attempt_ns(Walk *walk, const Slice *slice, const Interval 
 
 static void step(Walk *walk, const Slice *slice, uint64_t since_ns, Visit *visit)
 {
-    const Interval *stay = slice_interval_before(slice, visit->thread, walk->time_ns);
-    bool was_in_flight = stay && visit->woken && take_wakeup_in_flight(walk, visit, stay);
+    const Interval *interval = slice_interval_before(slice, visit->thread, walk->time_ns);
+    bool was_in_flight = interval && visit->woken && take_wakeup_in_flight(walk, visit, interval);
     visit->woken = NULL;
     if (was_in_flight)
         return;
-    if (!stay)
+    if (!interval)
         take_absence(walk, slice, visit, since_ns);
-    else if (stay->end_ns < walk->time_ns)
-        take_unknown(walk, visit, stay->end_ns);
-    else if (stay->state == THREAD_RUNNING)
-        take_running(walk, slice, visit, stay);
-    else if (stay->state == THREAD_RUNNABLE)
-        take_runnable(walk, slice, visit, stay);
-    else if (stay->state == THREAD_UNKNOWN || stay->end_ns > walk->time_ns)
-        take_unknown(walk, visit, stay->start_ns);
+    else if (interval->end_ns < walk->time_ns)
+        take_unknown(walk, visit, interval->end_ns);
+    else if (interval->state == THREAD_RUNNING)
+        take_running(walk, slice, visit, interval);
+    else if (interval->state == THREAD_RUNNABLE)
+        take_runnable(walk, slice, visit, interval);
+    else if (interval->state == THREAD_UNKNOWN || interval->end_ns > walk->time_ns)
+        take_unknown(walk, visit, interval->start_ns);
     else
-        take_wait(walk, slice, stay, first_attempt_ns(walk, slice, stay, visit->floor_ns),
+        take_wait(walk, slice, interval, first_attempt_ns(walk, slice, interval, visit->floor_ns),
                   visit->above, false);
 }
 
 /* The visit that the walk is on, or NULL once it has reached the stall's start. */
 static Visit *current_visit(Walk *walk, const Slice *slice)
 {
-    const Interval *stall = &walk->chain->stall;
+    const Interval *stall = &walk->chain->stall.interval;
     while (walk->time_ns > stall->entered_ns) {
         if (!walk->visits->len) {
             take_wait(walk, slice, stall, stall->entered_ns, NULL, true);
@@ -292,11 +298,10 @@ static bool needs_slice(Walk *walk, const Slice *slice, uint64_t since_ns)
     return current_visit(walk, slice) && walk->time_ns > since_ns && walk->steps_left > 0;
 }
 
-static void walk_slice(TraceReader *reader, TraceWindow window, GArray *walks)
+static void walk_slice(TraceReader *reader, TraceWindow window, Walk *walks, guint count)
 {
     g_autoptr(Slice) slice = NULL;
-    for (guint i = 0; i < walks->len; i++) {
-        Walk *walk = &g_array_index(walks, Walk, i);
+    for (Walk *walk = walks; walk < walks + count; walk++) {
         for (; needs_slice(walk, slice, window.since_ns); walk->steps_left--) {
             slice = slice ? slice : slice_load(reader, window);
             step(walk, slice, window.since_ns, current_visit(walk, slice));
@@ -304,20 +309,19 @@ static void walk_slice(TraceReader *reader, TraceWindow window, GArray *walks)
     }
 }
 
-static Walk begin_walk(Chain *chain, WaitClassifier *rules, ObjectCache *places, guint stall_count)
+static Walk begin_walk(Chain *chain, ObjectCache *places, guint stall_count)
 {
     Walk walk = {
         .chain = chain,
         .parts = part_set_new(chain_duration_ns(chain)),
         .visits = g_array_new(false, false, sizeof(Visit)),
-        .time_ns = chain->end_ns,
+        .time_ns = chain->stall.end_ns,
         .steps_left = MAX(MAX_STEPS / stall_count, MIN_STEPS_PER_STALL),
-        .rules = rules,
         .places = places,
     };
     g_array_set_clear_func(walk.visits, release_visit);
-    const Interval *stall = &chain->stall;
-    uint64_t queued_ns = thread_state_is_wait(stall->state) ? stall->end_ns : stall->entered_ns;
+    const Interval *stall = &chain->stall.interval;
+    uint64_t queued_ns = chain->stall.kind == STALL_WAIT ? stall->end_ns : stall->entered_ns;
     begin_visit(&walk, (Visit){.thread = stall->thread, .floor_ns = queued_ns});
     return walk;
 }
@@ -335,37 +339,51 @@ static void finish_walk(Walk *walk)
     g_array_unref(walk->visits);
 }
 
-void chains_explain_in_slices(TraceReader *reader, GPtrArray *chains, unsigned slice_events)
+static uint64_t walk_start_ns(const Walk *walk)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    g_auto(ObjectCache) places = object_cache_make(trace_release);
-    g_autoptr(GArray) walks = g_array_new(false, false, sizeof(Walk));
-    TraceWindow span = {UINT64_MAX, 0};
-    for (guint i = 0; i < chains->len; i++) {
-        Chain *chain = chains->pdata[i];
-        chain->certainty = chain->is_digested || chain->span
-                               ? STALL_CERTAIN
-                               : stall_certainty(rules, &chain->stall);
-        chain->wait_kind = interval_wait_kind(rules, &chain->stall);
-        chain->is_in_async_task = stack_is_in_async_task(rules, chain->stall.stack);
-        if (chain->is_digested) {
-            part_set_finish(part_set_new(0), chain);
-            continue;
-        }
-        Walk walk = begin_walk(chain, rules, &places, chains->len);
-        g_array_append_val(walks, walk);
-        span.since_ns = MIN(span.since_ns, MAX(chain->stall.entered_ns, reader->start_ns));
-        span.until_ns = MAX(span.until_ns, chain->end_ns);
-    }
-    if (!walks->len)
-        return;
+    return stall_start_ns(&walk->chain->stall);
+}
+
+static int earlier_first(const void *a, const void *b)
+{
+    return (walk_start_ns(a) > walk_start_ns(b)) - (walk_start_ns(a) < walk_start_ns(b));
+}
+
+/* Takes the walks that lie close together, from the first of `count`, and returns how many. */
+static guint walk_together(TraceReader *reader, Walk *walks, guint count, unsigned slice_events)
+{
+    TraceWindow span = {MAX(walk_start_ns(walks), reader->start_ns), walks->time_ns};
+    uint64_t reach_ns = (reader->end_ns - reader->start_ns) / MAX_SEPARATE_READS;
+    guint taken = 1;
+    for (; taken < count && walk_start_ns(&walks[taken]) <= span.until_ns + reach_ns; taken++)
+        span.until_ns = MAX(span.until_ns, walks[taken].time_ns);
 
     g_autoptr(GArray) boundaries = slice_boundaries(reader, span, slice_events);
     const uint64_t *times_ns = (const uint64_t *)boundaries->data;
     for (guint i = boundaries->len - 1; i > 0; i--)
-        walk_slice(reader, (TraceWindow){times_ns[i - 1], times_ns[i]}, walks);
-    for (guint i = 0; i < walks->len; i++)
-        finish_walk(&g_array_index(walks, Walk, i));
+        walk_slice(reader, (TraceWindow){times_ns[i - 1], times_ns[i]}, walks, taken);
+    for (guint i = 0; i < taken; i++)
+        finish_walk(&walks[i]);
+    return taken;
+}
+
+void chains_explain_in_slices(TraceReader *reader, GPtrArray *chains, unsigned slice_events)
+{
+    g_auto(ObjectCache) places = object_cache_make(trace_release);
+    g_autoptr(GArray) walks = g_array_new(false, false, sizeof(Walk));
+    for (guint i = 0; i < chains->len; i++) {
+        Chain *chain = chains->pdata[i];
+        if (chain->is_digested) {
+            part_set_finish(part_set_new(0), chain);
+            continue;
+        }
+        Walk walk = begin_walk(chain, &places, chains->len);
+        g_array_append_val(walks, walk);
+    }
+    g_array_sort(walks, earlier_first);
+    for (guint done = 0; done < walks->len;)
+        done += walk_together(reader, &g_array_index(walks, Walk, done), walks->len - done,
+                              slice_events);
 }
 
 void chains_explain(TraceReader *reader, GPtrArray *chains)

@@ -1,110 +1,21 @@
 #include "cli/why/chain_words.h"
 
-#include "cli/analysis/runtimes.h"
 #include "cli/analysis/stack_names.h"
+#include "cli/why/chain_reasons.h"
 #include "lib/base/units.h"
+#include "lib/stalls/stall_words.h"
 #include "lib/stalls/user_code.h"
 
-static const char *const waited_for[WAIT_KIND_COUNT] = {
-    [WAIT_UNKNOWN] = "",
-    [WAIT_LOCK] = " for a lock",
-    [WAIT_DISK] = " for the disk",
-    [WAIT_PAGE_FAULT] = " for a page fault",
-    [WAIT_UNINTERRUPTIBLE] = " uninterruptibly",
-    [WAIT_FULL_BUFFER] = " for room to write",
-    [WAIT_CONNECT] = " for a connection",
-    [WAIT_STOPPED] = " to be resumed",
-    [WAIT_IN_ASYNC_TASK] = " inside an async task",
-    [WAIT_EVENT_LOOP] = " for events",
-    [WAIT_ACCEPT] = " for a client",
-    [WAIT_WORK] = " on a condition",
-    [WAIT_INPUT] = " for input",
-    [WAIT_SLEEP] = "",
-    [WAIT_CHILD] = " for a child",
-    [WAIT_SIGNAL] = " for a signal",
-};
-
-static const char *verb_of(WaitKind kind)
-{
-    return kind == WAIT_SLEEP ? "slept" : "waited";
-}
-
-static bool is_named_from(const TraceFrame *frame, const char *prefix)
-{
-    return frame->function && g_str_has_prefix(frame->function, prefix);
-}
-
-/* The index of the program's innermost function; the depth if it has none, or a task inlined it. */
-static uint32_t program_index(const TraceStack *stack)
-{
-    const char *function = program_function(stack);
-    for (uint32_t i = 0; function && !is_named_from(stack->frames[i], "tokio::runtime::task::");
-         i++)
-        if (stack->frames[i]->function == function)
-            return i;
-    return stack->depth;
-}
-
-/* Where a stripped program or an interpreter entered libc, which says more than libc's insides. */
-static uint32_t library_entry_index(const TraceStack *stack, uint32_t first_user)
-{
-    uint32_t end = first_user;
-    while (end < stack->depth && frame_is_of_system_library(stack->frames[end]))
-        end++;
-    bool is_known = end > first_user && end < stack->depth && stack->frames[end - 1]->function;
-    return is_known ? end - 1 : first_user;
-}
-
-/* The index of what the program called, or of its own function if that called nothing by name. */
-static uint32_t call_index(const TraceStack *stack)
-{
-    uint32_t first_user = 0, program = program_index(stack);
-    while (first_user < stack->depth && !stack->frames[first_user]->module)
-        first_user++;
-    if (program == stack->depth)
-        return first_user < stack->depth ? library_entry_index(stack, first_user) : 0;
-    return program > first_user && stack->frames[program - 1]->function ? program - 1 : program;
-}
-
-static void append_frame(GString *text, const char *before, const TraceFrame *frame)
-{
-    g_autofree char *name = frame_name(frame);
-    g_autofree char *abridged = abridged_name(name);
-    g_string_append_printf(text, "%s%s", before, abridged);
-}
+#define MAX_NAMED_OTHERS 3
+#define NOTABLE_CALLEE_PERCENT 25
 
 /* " in fsync under write_log" */
-static void append_place(GString *text, const char *preposition, const TraceStack *stack,
-                         bool with_call)
+static void append_call(GString *text, const TraceStack *stack)
 {
-    if (!stack || trace_stack_is_missing(stack) || !stack->depth)
-        return;
-    uint32_t call = call_index(stack), program = program_index(stack);
-    if (program == stack->depth) {
-        if (stack->frames[call]->module)
-            append_frame(text, preposition, stack->frames[call]);
-        return;
-    }
-    if (with_call && call < program) {
-        append_frame(text, preposition, stack->frames[call]);
-        preposition = " under ";
-    }
-    append_frame(text, preposition, stack->frames[program]);
-}
-
-char *stack_line(const TraceStack *stack, size_t max_bytes)
-{
-    if (!stack || !stack->depth)
-        return NULL;
-    GString *line = g_string_new(NULL);
-    for (uint32_t first = call_index(stack), i = first; i < stack->depth; i++) {
-        size_t length = line->len;
-        append_frame(line, i > first ? " < " : "", stack->frames[i]);
-        if (i > first + 1 && line->len > max_bytes)
-            return g_string_free(g_string_append(g_string_truncate(line, length), " < ..."), false);
-    }
-    return g_string_free(g_string_append(line, stack->end == STACK_WHOLE ? "" : " < " CUT_NAME),
-                         false);
+    bool has_call = program_function(stack) && call_index(stack) < program_index(stack);
+    if (has_call)
+        append_frame_name(text, " in ", stack->frames[call_index(stack)]);
+    append_known_frame(text, has_call ? " under " : " in ", stack);
 }
 
 static void append_thread(GString *text, const TraceThread *thread)
@@ -115,20 +26,15 @@ static void append_thread(GString *text, const TraceThread *thread)
 
 char *stall_sentence(const Chain *chain)
 {
-    const Interval *stall = &chain->stall;
+    const Interval *stall = &chain->stall.interval;
     if (chain->span) {
         g_autofree char *name = abridged_name(chain->span->name ?: "");
         return g_strdup_printf("%s spent %s in a %s of %s", thread_name(stall->thread),
                                duration_text(chain_duration_ns(chain)).text,
                                chain->is_poll ? "poll" : "call", name);
     }
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s %s %s%s%s", thread_name(stall->thread), verb_of(chain->wait_kind),
-                    stall->entry_seen && stall->finished ? "" : "at least ",
-                    duration_text(interval_stay_ns(stall)).text,
-                    stall->state == THREAD_RUNNABLE ? " for a CPU" : waited_for[chain->wait_kind]);
-    append_place(text, " in ", stall->stack, false);
-    return g_string_free(text, false);
+    g_autofree char *predicate = stall_predicate(&chain->stall);
+    return g_strconcat(thread_name(stall->thread), " ", predicate, NULL);
 }
 
 char *waker_sentence(const TraceThread *waker, const TraceStack *waker_stack)
@@ -138,17 +44,20 @@ char *waker_sentence(const TraceThread *waker, const TraceStack *waker_stack)
     GString *text = g_string_new(NULL);
     append_thread(text, waker);
     g_string_append(text, " woke it");
-    append_place(text, " from ", waker_stack, false);
+    append_known_frame(text, " from ", waker_stack);
     return g_string_free(text, false);
 }
 
 static void append_wait(GString *text, const ChainPart *part)
 {
-    g_string_append_printf(text, " %s", verb_of(part->wait_kind));
+    g_string_append_printf(text, " %s", wait_kind_verb(part->wait_kind));
     if (part->is_followed)
         g_string_append_printf(text, " %s of that", duration_text(part->total_ns).text);
-    g_string_append(text, waited_for[part->wait_kind]);
-    append_place(text, " in ", part->stack, !part->is_followed);
+    g_string_append(text, wait_kinds[part->wait_kind].phrase);
+    if (part->is_followed)
+        append_known_frame(text, " in ", part->stack);
+    else
+        append_call(text, part->stack);
     if (part->count > 1)
         g_string_append_printf(text, " (%" G_GUINT64_FORMAT " times)", part->count);
 
@@ -187,23 +96,25 @@ static void append_queued(GString *text, const ChainPart *part)
 static void append_running(GString *text, const ChainPart *part)
 {
     g_string_append(text, " ran");
-    if (!part->shares)
+    if (!part->stack)
         return;
-    append_place(text, " in ", part->stack, false);
-    const TraceStack *top = part->stack;
-    uint32_t index = program_index(top);
-    uint64_t alike = 0;
-    for (guint i = 0; i < part->shares->len; i++) {
-        const Share *share = &g_array_index(part->shares, Share, i);
-        const TraceStack *stack = share->object;
-        uint32_t own = program_index(stack);
-        if (stack == top ||
-            (index < top->depth && own < stack->depth &&
-             g_str_equal(stack->frames[own]->function, top->frames[index]->function)))
-            alike += share->amount;
+    append_known_frame(text, " in ", part->stack);
+    const TraceStack *wider = sample_set_shared_frames(part->sample_set, NEARLY_ALL_PERCENT, NULL);
+    const char *outer = program_function(wider);
+    if (outer && g_strcmp0(outer, program_function(part->stack)) != 0)
+        append_known_frame(text, " under ", wider);
+    trace_unref(wider);
+    g_string_append_printf(text, " (%s%" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT " samples)",
+                           part->sample_set->halvings ? "about " : "", part->sharing,
+                           part->sample_set->seen);
+
+    unsigned percent;
+    const TraceFrame *callee = sample_set_main_callee(part->sample_set, part->stack, &percent);
+    if (callee && percent >= NOTABLE_CALLEE_PERCENT &&
+        !frame_is_of_program(part->stack->frames[0])) {
+        g_string_append_printf(text, ", %u%% of the time", percent);
+        append_frame_name(text, " in ", callee);
     }
-    g_string_append_printf(text, " (%" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT " samples)", alike,
-                           part->samples);
 }
 
 static const char *handler_noun(const ChainPart *part)
@@ -255,7 +166,7 @@ char *activities_sentence(const Chain *chain)
         const char *verb = activity->wait_kind == WAIT_SLEEP ? "asleep" : "waiting";
         g_string_append_printf(text, "%s %.0f%% %s%s", i ? "," : "", percent,
                                activity->kind == PART_WAIT ? verb : doing[activity->kind],
-                               waited_for[activity->wait_kind]);
+                               wait_kinds[activity->wait_kind].phrase);
     }
     return g_string_free(g_string_append_c(text, '.'), false);
 }
@@ -278,20 +189,20 @@ char *ending_sentence(const Chain *chain)
         return g_strdup("There is no chain: only a digest of this time remains, and it holds no "
                         "wakeups. A trigger or a larger max-disk keeps the events.");
     const TraceThread *holder = part_cpu_holder(cause);
-    const TraceThread *stranger = holder ? holder : cause->waker;
+    const TraceThread *other = holder ? holder : cause->waker;
     switch (cause->end) {
     case ENDS_AT_RUNNING:
         return g_strdup_printf("The chain ends at a running thread, %s.",
                                thread_name(holder ? holder : cause->thread));
     case ENDS_AT_UNRECORDED:
-        if (!stranger)
+        if (!other)
             return g_strdup("The chain ends at whatever had that CPU, which is not recorded.");
         if (holder && cause->shares->len > 1)
             return g_strdup_printf("The chain ends at whatever had that CPU. Among others that was "
                                    "%s (PID %u), which is not recorded.",
                                    thread_name(holder), holder->process->pid);
         return g_strdup_printf("The chain ends at a process that is not recorded, %s (PID %u).",
-                               thread_name(stranger), stranger->process->pid);
+                               thread_name(other), other->process->pid);
     case ENDS_AT_TIMER:
         return g_strdup(cause->kind == PART_THROTTLED
                             ? "The chain ends at a timer, the one that renews the quota."
@@ -305,24 +216,13 @@ char *ending_sentence(const Chain *chain)
 
 static char *async_note(const Chain *chain)
 {
-    const TraceStack *stack = chain->stall.stack;
+    const TraceStack *stack = chain->stall.interval.stack;
     if (!stack_async_function(stack))
         return g_strdup(
             "A task blocked its Tokio worker. Build with debug information to name it.");
     g_autofree char *function = async_function(stack);
     return g_strdup_printf("%s blocked its Tokio worker. Await instead, or use spawn_blocking.",
                            function);
-}
-
-/* A stripped interpreter has no take_gil, but none of its other locks is a timed condition. */
-static bool is_for_gil(const TraceStack *stack)
-{
-    static const char *const named[] = {"take_gil*", NULL};
-    static const char *const interpreter[] = {"*PyEval_*", NULL};
-    static const char *const condition[] = {"*pthread_cond_timedwait*", NULL};
-    return stack_has_function(stack, named) ||
-           (stack_has_function(stack, interpreter) && stack_has_function(stack, condition) &&
-            !program_function(stack));
 }
 
 /* The stages of the stalled thread's own wakeup, which are mostly too short for rows. Or NULL. */
@@ -333,7 +233,8 @@ static char *wakeup_note(const Chain *chain)
     for (size_t stage = 0; stage < G_N_ELEMENTS(stages); stage++) {
         for (guint i = 0; i < chain->parts->len; i++) {
             const ChainPart *part = chain->parts->pdata[i];
-            if (part->kind != stages[stage] || !part->handler || chain->stall.waker)
+            if (part->kind != stages[stage] || !part->handler || chain->stall.interval.waker ||
+                chain->stall.kind != STALL_WAIT)
                 continue;
             g_string_append(text, duration_text(part->duration_ns).text);
             if (part->kind == PART_WAKING)
@@ -343,23 +244,67 @@ static char *wakeup_note(const Chain *chain)
                                        handler_noun(part));
         }
     }
-    return text->len ? g_strdup_printf("Its wakeup took %sthen %s on the run queue.", text->str,
-                                       duration_text(chain->end_ns - chain->stall.end_ns).text)
+    return text->len ? g_strdup_printf(
+                           "Its wakeup took %sthen %s on the run queue.", text->str,
+                           duration_text(chain->stall.end_ns - chain->stall.interval.end_ns).text)
                      : NULL;
+}
+
+char *cause_sentence(const Chain *chain)
+{
+    const ChainPart *cause = chain->cause;
+    GString *text = g_string_new(NULL);
+    if (!cause || cause->kind == PART_UNKNOWN || cause->kind == PART_OTHER) {
+        g_string_printf(text, "The cause is not known: %s.",
+                        cause ? gap_explanation(cause) : "only a digest of this time remains");
+    } else {
+        g_autofree char *part = part_sentence(cause);
+        g_string_printf(text, "Cause: for %s, %s.", duration_text(cause->duration_ns).text, part);
+    }
+    g_autoptr(GPtrArray) reasons = chain_reasons(chain);
+    for (guint i = 0; i < reasons->len; i++)
+        g_string_append_printf(text, " %s", (const char *)reasons->pdata[i]);
+    return g_string_free(text, false);
+}
+
+char *others_sentence(const Chain *chain)
+{
+    const GPtrArray *others = chain->others;
+    if (!others->len)
+        return NULL;
+    GString *text = g_string_new("The same cause held up");
+    for (guint i = 0; i < MIN(others->len, MAX_NAMED_OTHERS); i++) {
+        const Chain *other = others->pdata[i];
+        g_string_append(text, i ? ", " : " ");
+        append_thread(text, other->stall.interval.thread);
+        g_string_append_printf(text, " for %s", duration_text(chain_duration_ns(other)).text);
+    }
+    if (others->len > MAX_NAMED_OTHERS)
+        g_string_append_printf(text, " and %u more", others->len - MAX_NAMED_OTHERS);
+    return g_string_free(g_string_append(text, "; --each explains them."), false);
+}
+
+static const char *doubt_note(const Stall *stall)
+{
+    if (stall->certainty == STALL_IDLE)
+        return "By its stack, the thread was idle.";
+    if (stall->kind == STALL_TURN && !stall->usual_ns)
+        return "Too few of its turns were recorded to say whether this one was unusual.";
+    return "The stack does not say whether the thread was held up or had nothing to do.";
 }
 
 GPtrArray *chain_notes(const Chain *chain)
 {
     GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
-    if (chain->certainty == STALL_DOUBTFUL)
-        g_ptr_array_add(notes, g_strdup("The stack does not say whether the thread was held up or "
-                                        "had nothing to do."));
-    else if (chain->certainty == STALL_IDLE)
-        g_ptr_array_add(notes, g_strdup("By its stack, the thread was idle."));
-    if (chain->is_in_async_task && thread_state_is_wait(chain->stall.state))
+    const Stall *stall = &chain->stall;
+    if (stall->certainty != STALL_CERTAIN)
+        g_ptr_array_add(notes, g_strdup(doubt_note(stall)));
+    if (stall->is_background && stall->certainty != STALL_IDLE)
+        g_ptr_array_add(notes,
+                        g_strdup("This is background work, for which no request need wait."));
+    if (is_in_async_task(stack_traits(stall->interval.stack)) &&
+        thread_state_is_wait(stall->interval.state))
         g_ptr_array_add(notes, async_note(chain));
-    if (chain->wait_kind == WAIT_LOCK && is_for_gil(chain->stall.stack))
-        g_ptr_array_add(notes, g_strdup("That lock is CPython's GIL."));
 
     const ChainPart *cause = chain->cause;
     const TraceThread *holder = cause ? part_cpu_holder(cause) : NULL;
@@ -367,7 +312,7 @@ GPtrArray *chain_notes(const Chain *chain)
         g_ptr_array_add(notes, g_strdup("An idle CPU is this slow if the hypervisor has taken it, "
                                         "or if the thread's cgroup is throttled."));
     if (cause && cause->kind == PART_WAIT && !wait_kind_is_stall(cause->wait_kind)) {
-        g_autoptr(GPtrArray) blind_spots = runtime_blind_spots(runtime_of_stack(cause->stack));
+        g_autoptr(GPtrArray) blind_spots = blind_spot_sentences(stack_runtimes(cause->stack));
         for (guint i = 0; i < blind_spots->len; i++)
             g_ptr_array_add(notes, g_strdup(blind_spots->pdata[i]));
     }

@@ -6,6 +6,12 @@
 /* "worker-3 waited 212ms for a lock in cache_get" */
 char *stall_sentence(const Chain *chain);
 
+/* "Cause: for 194 ms, flusher[7] waited for the disk in ...", and then its chain_reasons(). */
+char *cause_sentence(const Chain *chain);
+
+/* Of the stalls that are folded into it, or NULL. */
+char *others_sentence(const Chain *chain);
+
 /* "flusher[7] woke it from cache_unlock", or NULL if no thread did. */
 char *waker_sentence(const TraceThread *waker, const TraceStack *waker_stack);
 
@@ -20,6 +26,3 @@ char *ending_sentence(const Chain *chain);
 
 /* The caveats that a reader of this chain needs. */
 GPtrArray *chain_notes(const Chain *chain);
-
-/* The frames from the program's call into the system towards the root, on one line; or NULL. */
-char *stack_line(const TraceStack *stack, size_t max_bytes);

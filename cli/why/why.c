@@ -1,9 +1,9 @@
 #include "cli/why/why.h"
 
-#include "cli/analysis/runtimes.h"
 #include "cli/commands.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
+#include "cli/why/chain_fold.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -24,6 +24,8 @@ typedef struct WhyOptions {
     char *shortest;
     char *span;
     gboolean idle;
+    gboolean each;
+    gboolean full;
 } WhyOptions;
 
 static void why_options_clear(WhyOptions *options)
@@ -78,7 +80,7 @@ static GPtrArray *choose_nearby(Selection *selection, StallQuery query)
 
 static void note_blind_spots(const Selection *selection, StallQuery query, GPtrArray *notes)
 {
-    g_autoptr(GPtrArray) blind_spots = runtime_blind_spots(*query.runtimes);
+    g_autoptr(GPtrArray) blind_spots = blind_spot_sentences(*query.runtimes);
     for (guint i = 0; i < blind_spots->len; i++)
         g_ptr_array_add(notes, g_strdup(blind_spots->pdata[i]));
 
@@ -122,8 +124,13 @@ static json_t *answer_json(const Answer *answer)
     return json_pack("{s:o, s:o}", "stalls", stalls, "notes", notes);
 }
 
-static void answer_query(Selection *selection, StallQuery query, const char *at, bool as_json)
+static void answer_query(Selection *selection, StallQuery query, const WhyOptions *given,
+                         bool as_json)
 {
+    const char *at = given->at;
+    unsigned limit = query.limit;
+    bool folds = !given->each && !query.span;
+    query.limit += folds ? MAX_FOLDED : 0;
     unsigned runtimes = 0;
     query.runtimes = &runtimes;
     bool has_spans = false;
@@ -143,9 +150,12 @@ static void answer_query(Selection *selection, StallQuery query, const char *at,
     if (has_spans)
         g_ptr_array_add(notes, g_strdup("--span '*' explains the slowest spans and polls."));
     note_blind_spots(selection, query, notes);
-    chains_explain(selection->reader, chains);
+    if (folds)
+        chains_explain_and_fold(selection->reader, chains, limit);
+    else
+        chains_explain(selection->reader, chains);
 
-    Answer answer = {&selection->reader->clock, chains, notes};
+    Answer answer = {&selection->reader->clock, chains, notes, given->full};
     if (as_json) {
         g_autoptr(json_t) json = answer_json(&answer);
         output_json(json);
@@ -166,6 +176,8 @@ static bool run_why(Invocation *invocation, GError **error)
         {"span", 0, 0, G_OPTION_ARG_STRING, &given.span,
          "Explain the slowest spans or polls of this name instead", "GLOB"},
         {"idle", 0, 0, G_OPTION_ARG_NONE, &given.idle, "List idle waits too, after the stalls"},
+        {"each", 0, 0, G_OPTION_ARG_NONE, &given.each, "List the victims of one cause singly"},
+        {"full", 0, 0, G_OPTION_ARG_NONE, &given.full, "Print whole stacks"},
         {0},
     };
     invocation_add_options(invocation, options);
@@ -177,7 +189,7 @@ static bool run_why(Invocation *invocation, GError **error)
     query.during = selection.window;
     if (given.at && !narrow_to_moment(&selection, given.at, &query.during, error))
         return false;
-    answer_query(&selection, query, given.at, invocation->json);
+    answer_query(&selection, query, &given, invocation->json);
     return true;
 }
 

@@ -7,6 +7,7 @@ typedef struct Answer {
     const ReaderClock *clock;
     GPtrArray *chains;
     GPtrArray *notes; /* on what the answer as a whole cannot show */
+    bool prints_whole_stacks;
 } Answer;
 
 void answer_print(const Answer *answer);

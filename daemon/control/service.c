@@ -36,6 +36,12 @@ static gboolean tidy(gpointer context)
     return G_SOURCE_CONTINUE;
 }
 
+static const char *intern_lines(char **lines)
+{
+    g_autofree char *text = lines ? g_strjoinv("\n", lines) : NULL;
+    return g_intern_string(text);
+}
+
 static void apply_settings(Service *service)
 {
     const DaemonSettings *settings = &service->config->daemon;
@@ -48,8 +54,8 @@ static void apply_settings(Service *service)
     };
     service->context.forbids_probes = settings->forbid_probes;
     const SessionContext *context = &service->context;
-    wait_classifier_set_patterns(context->idle_rules, settings->idle_functions,
-                                 settings->stall_functions);
+    service->context.patterns = (WaitPatterns){intern_lines(settings->idle_functions),
+                                               intern_lines(settings->stall_functions)};
     store_set_limits(context->store, &limits);
     snapshots_set_budget(context->snapshots, settings->max_snapshot_bytes);
 }
@@ -68,7 +74,6 @@ Service *service_new(Config *config, bool cross_check, GError **error)
     *service = (Service){
         .config = config,
         .cross_check = cross_check,
-        .context.idle_rules = wait_classifier_new(),
         .sessions = g_ptr_array_new_with_free_func((GDestroyNotify)session_free),
         .attach_allowances = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .start_ns = monotonic_ns(),
@@ -83,7 +88,7 @@ Service *service_new(Config *config, bool cross_check, GError **error)
     if (!sharing_set_group(store_directory(context->store), config->daemon.ship_group, &problem))
         g_warning("%s", problem->message);
     apply_settings(service);
-    recover_store(context->store, context->idle_rules);
+    recover_store(context->store);
     store_tidy(context->store);
     return g_steal_pointer(&service);
 }
@@ -106,7 +111,6 @@ void service_free(Service *service)
     capture_free(context->capture);
     snapshots_free(context->snapshots);
     store_free(context->store);
-    wait_classifier_free(context->idle_rules);
     g_hash_table_unref(service->attach_allowances);
     config_free(service->config);
     g_free(service->config_error);

@@ -86,8 +86,13 @@ static void observe(void *context, const Interval *interval)
 {
     Session *session = context;
     statistics_add(&session->statistics, interval);
+}
+
+static void observe_stall(void *context, const Stall *stall)
+{
+    Session *session = context;
     if (session->triggers)
-        triggers_on_interval(session->triggers, interval);
+        triggers_on_stall(session->triggers, stall);
 }
 
 static void note(Session *session, TraceEventType type, uint8_t detail)
@@ -122,9 +127,9 @@ static bool open_recording(Session *session, const SessionContext *context, uint
         .start_ns = start_ns,
         .memory_bytes = options->in_memory_bytes,
         .is_unattended = is_unattended,
-        .idle_rules = context->idle_rules,
+        .patterns = &context->patterns,
+        .stalls = {session, observe_stall, .shortest_ns = triggers_shortest_ns(options->triggers)},
         .observer = observe,
-        .context = session,
     };
     session->recording =
         recording_open(context->store, session->name, &recording, &session->counts, error);
@@ -142,7 +147,7 @@ static bool open_recording(Session *session, const SessionContext *context, uint
         .debounce_ns = options->debounce_ns,
     };
     if (options->triggers)
-        session->triggers = triggers_new(&triggers, context->idle_rules, context->snapshots);
+        session->triggers = triggers_new(&triggers, context->snapshots);
     session->has_run = true;
     return true;
 }
@@ -248,7 +253,7 @@ void session_flush(Session *session)
     if (recording_flush(session->recording, now_ns(session)))
         capture_update(session->capture, &session->subscription, NULL);
     if (session->triggers)
-        triggers_advance(session->triggers, recording_timeline(session->recording),
+        triggers_advance(session->triggers, recording_detector(session->recording),
                          now_ns(session));
 }
 

@@ -12,7 +12,7 @@ typedef struct SessionContext {
     Capture *capture; /* NULL while no session is live */
     Store *store;
     Snapshots *snapshots;
-    WaitClassifier *idle_rules;
+    WaitPatterns patterns; /* interned, since sessions compare and keep them */
     bool forbids_probes;
 } SessionContext;
 

@@ -46,7 +46,17 @@ static void on_interval(void *context, const Interval *interval)
     if (recording->digester)
         digester_add_interval(recording->digester, interval);
     if (recording->options.observer)
-        recording->options.observer(recording->options.context, interval);
+        recording->options.observer(recording->options.stalls.context, interval);
+}
+
+static void on_stall(void *context, const Stall *stall)
+{
+    const Recording *recording = context;
+    const StallSinks *sinks = &recording->options.stalls;
+    if (recording->digester)
+        digester_add_stall(recording->digester, stall);
+    if (sinks->stall)
+        sinks->stall(sinks->context, stall);
 }
 
 static bool begin_segment(Recording *recording, GError **error)
@@ -56,6 +66,7 @@ static bool begin_segment(Recording *recording, GError **error)
     history_open_segment(history, recording->time_ns);
     uint64_t segment_bytes = store_segment_bytes(recording->store, history);
     recording->block_events = MAX(segment_bytes / BYTES_PER_EVENT, MIN_BLOCK_EVENTS);
+    recording->origin.patterns = *recording->options.patterns;
     bool has_begun = trace_writer_begin(recording->writer, &recording->origin, recording->time_ns,
                                         wall_offset_now_ns(), error);
     recording->opening_bytes = history->open->size;
@@ -110,8 +121,11 @@ Recording *recording_open(Store *store, const char *name, const RecordingOptions
         .machine = recording->system.machine,
     };
     if (!options->memory_bytes)
-        recording->digester = digester_new(options->idle_rules, options->start_ns);
+        recording->digester = digester_new(options->start_ns);
     timeline_set_sink(trace_writer_timeline(recording->writer), on_interval, recording);
+    stall_detector_set_sinks(
+        trace_writer_detector(recording->writer),
+        (StallSinks){recording, on_stall, .shortest_ns = options->stalls.shortest_ns});
     GError *problem = NULL;
     if (begin_segment(recording, &problem))
         return recording;
@@ -129,6 +143,11 @@ const Timeline *recording_timeline(const Recording *recording)
     return trace_writer_timeline(recording->writer);
 }
 
+const StallDetector *recording_detector(const Recording *recording)
+{
+    return trace_writer_detector(recording->writer);
+}
+
 const char *recording_problem(const Recording *recording)
 {
     return recording->problem ? recording->problem->message : NULL;
@@ -140,8 +159,8 @@ static bool write_digest(Recording *recording, GError **error)
     const SegmentFile *segment = recording->history->open;
     if (!recording->digester || segment->start_ns == (int64_t)recording->time_ns)
         return true;
-    g_autoptr(Digest) digest =
-        digester_sum_up(recording->digester, recording_timeline(recording), recording->time_ns);
+    g_autoptr(Digest) digest = digester_sum_up(recording->digester, recording_timeline(recording),
+                                               recording_detector(recording), recording->time_ns);
     return store_add_digest(recording->store, recording->history, segment->number, digest,
                             &recording->origin, wall_offset_now_ns(), error);
 }
@@ -232,7 +251,9 @@ static bool is_time_to_rotate(const Recording *recording)
     uint64_t max_bytes = store_segment_bytes(recording->store, history);
     return recording->time_ns - history->open->start_ns >= store_segment_ns(recording->store) ||
            history->open->size >= MAX(max_bytes, 2 * recording->opening_bytes) ||
-           history->open_is_lost || trace_writer_is_full(recording->writer);
+           history->open_is_lost || trace_writer_is_full(recording->writer) ||
+           memcmp(&recording->origin.patterns, recording->options.patterns, sizeof(WaitPatterns)) !=
+               0;
 }
 
 static void rotate_if_due(Recording *recording, GError **error)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/store/store.h"
-#include "lib/stalls/wait_classifier.h"
 
 typedef struct Recording Recording;
 
@@ -18,9 +17,11 @@ typedef struct RecordingCounts {
 typedef struct RecordingOptions {
     uint64_t start_ns;     /* earlier events are none of its business */
     uint64_t memory_bytes; /* if not 0, keep this much of the latest in memory, and write no file */
-    WaitClassifier *idle_rules; /* for the stalls in its digests */
-    IntervalSink observer;      /* gets every interval, whether or not it could be written */
-    void *context;
+    const WaitPatterns *patterns; /* of interned strings; a change to it begins a new segment */
+
+    /* Its sinks get every stall and turn, and `observer` every interval, written or not. */
+    StallSinks stalls;
+    IntervalSink observer;
     bool is_unattended; /* nobody awaits an error, so if it cannot write yet it keeps trying */
 } RecordingOptions;
 
@@ -28,8 +29,9 @@ typedef struct RecordingOptions {
 Recording *recording_open(Store *store, const char *name, const RecordingOptions *options,
                           RecordingCounts *counts, GError **error);
 
-/* The states that follow from the events so far. */
+/* The states that follow from the events so far, and the judge of those. */
 const Timeline *recording_timeline(const Recording *recording);
+const StallDetector *recording_detector(const Recording *recording);
 
 /* Seals the last segment. */
 void recording_close(Recording *recording, uint64_t time_ns);

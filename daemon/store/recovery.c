@@ -1,9 +1,8 @@
 #include "daemon/store/recovery.h"
 
 #include "lib/base/fd.h"
-#include "lib/digest/digester.h"
 #include "lib/trace/block_file.h"
-#include "lib/trace/replay.h"
+#include "lib/trace/digest_events.h"
 
 static const TraceSegment *last_segment(const TraceReader *reader)
 {
@@ -67,24 +66,9 @@ static TraceReader *mend_last_segment(History *history, uint64_t *number)
     return NULL;
 }
 
-static bool add_event(void *digester, const TraceEvent *event)
+static void rebuild_digest(Store *store, History *history, uint64_t number, TraceReader *reader)
 {
-    digester_add_event(digester, event);
-    return true;
-}
-
-static void add_interval(void *digester, const Interval *interval)
-{
-    digester_add_interval(digester, interval);
-}
-
-static void rebuild_digest(Store *store, History *history, uint64_t number, TraceReader *reader,
-                           WaitClassifier *idle_rules)
-{
-    g_autoptr(Digester) digester = digester_new(idle_rules, reader->start_ns);
-    trace_replay(reader, (TraceWindow){reader->start_ns, reader->end_ns},
-                 &(TraceConsumer){digester, add_event, add_interval});
-    g_autoptr(Digest) digest = digester_sum_up(digester, NULL, reader->end_ns);
+    g_autoptr(Digest) digest = trace_digest_events(reader);
     g_autoptr(GError) error = NULL;
     if (!store_add_digest(store, history, number, digest, &last_segment(reader)->origin,
                           reader_clock_span(&reader->clock, reader->end_ns)->wall_offset_ns,
@@ -107,18 +91,18 @@ static uint64_t drop_torn_digest(History *history)
     return 0;
 }
 
-static void recover_history(Store *store, History *history, WaitClassifier *idle_rules)
+static void recover_history(Store *store, History *history)
 {
     store_make_room(store, history->volume->block_bytes, NULL);
     uint64_t digest_number = drop_torn_digest(history), number = 0;
     g_autoptr(TraceReader) reader = mend_last_segment(history, &number);
     if (reader && number > digest_number && reader->end_ns > reader->start_ns)
-        rebuild_digest(store, history, number, reader, idle_rules);
+        rebuild_digest(store, history, number, reader);
 }
 
-void recover_store(Store *store, WaitClassifier *idle_rules)
+void recover_store(Store *store)
 {
     g_autoptr(GList) histories = store_histories(store);
     for (const GList *link = histories; link; link = link->next)
-        recover_history(store, link->data, idle_rules);
+        recover_history(store, link->data);
 }

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "daemon/store/store.h"
-#include "lib/stalls/wait_classifier.h"
 
 /*
  * Cuts each history's last segment after its last whole block, seals it, and gives it its digest.
  * Call once the limits are set, since this takes room, and before store_tidy() applies them.
  */
-void recover_store(Store *store, WaitClassifier *idle_rules);
+void recover_store(Store *store);

@@ -55,7 +55,8 @@ static uint64_t block_bytes(const Block *block)
 /* Whether later blocks of the segment can do without it. */
 static bool is_dispensable(const Block *block)
 {
-    return block->header.kind == BLOCK_EVENTS || block->header.kind == BLOCK_CHECKPOINT;
+    BlockKind kind = block->header.kind;
+    return kind == BLOCK_EVENTS || kind == BLOCK_CHECKPOINT || kind == BLOCK_ROLES;
 }
 
 BlockRange *block_range_new(uint64_t since_ns, uint64_t until_ns)

@@ -2,8 +2,10 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/stalls/stall_words.h"
 
 #define MAX_FUNCTION_BYTES 200
+#define MAX_PREDICATE_BYTES (MAX_FUNCTION_BYTES + 100)
 
 static GString *name_thread(const TraceThread *thread)
 {
@@ -18,34 +20,13 @@ static char *finish(GString *text)
     return text_printable(raw);
 }
 
-/*
- * The innermost function that a reader will know. Names such as __lll_lock_wait are libc's own, and
- * so is what its debug file shows inlined in them.
- */
-static const char *waiting_function(const TraceStack *stack)
+char *reason_for_stall(const Stall *stall)
 {
-    for (uint32_t i = 0; stack && i < stack->depth; i++) {
-        const TraceFrame *frame = stack->frames[i];
-        if (frame->module && frame->function && !frame->inlined &&
-            !g_str_has_prefix(frame->function, "__") && !g_str_equal(frame->function, "syscall"))
-            return frame->function;
-    }
-    return NULL;
-}
-
-char *reason_for_wait(const Interval *wait, WaitKind kind)
-{
-    GString *text = name_thread(wait->thread);
-    g_string_append_printf(text, "waited %s%s",
-                           wait->entry_seen && wait->finished ? "" : "at least ",
-                           duration_text(wait->end_ns - wait->entered_ns).text);
-    const char *function = waiting_function(wait->stack);
-    if (wait->state == THREAD_RUNNABLE)
-        g_string_append_printf(text, " for CPU %u", wait->cpu);
-    else if (function)
-        g_string_append_printf(text, " in %.*s", MAX_FUNCTION_BYTES, function);
-    if (kind != WAIT_UNKNOWN)
-        g_string_append_printf(text, " (%s)", wait_kind_name(kind));
+    GString *text = name_thread(stall->interval.thread);
+    g_autofree char *predicate = stall_predicate(stall);
+    g_string_append_printf(text, "%.*s", MAX_PREDICATE_BYTES, predicate);
+    if (stall->kind == STALL_WAIT && stall->interval.wait_kind != WAIT_UNKNOWN)
+        g_string_append_printf(text, " (%s)", wait_kind_name(stall->interval.wait_kind));
     return finish(text);
 }
 

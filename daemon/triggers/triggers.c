@@ -4,6 +4,12 @@
 #include "lib/base/clock.h"
 #include "lib/config/trigger_rule.h"
 
+/* How far a rule has got with one thread's stalls. */
+typedef struct Counted {
+    uint64_t until_ns;
+    bool was_seen; /* since the last look at the open stalls */
+} Counted;
+
 /* One rule, and what it has done. */
 typedef struct Watch {
     TriggerRule rule;
@@ -11,34 +17,25 @@ typedef struct Watch {
     uint64_t quiet_until_ns;
     PendingSnapshot *pending; /* while it looks forward */
     uint64_t pending_until_ns;
-    GHashTable *counted; /* by thread: the entered_ns of a wait that was counted before it ended */
+    GHashTable *counted; /* by thread */
 } Watch;
 
 struct Triggers {
     char *session;
     TriggerOptions options; /* but for its strings */
-    WaitClassifier *idle_rules;
     Snapshots *snapshots;
     TriggerCounts counts;
     size_t watch_count;
     Watch watches[];
 };
 
-static GHashTable *counted_new(void)
-{
-    return g_hash_table_new_full(trace_thread_identity_hash, trace_thread_identity_equal,
-                                 trace_release, g_free);
-}
-
-Triggers *triggers_new(const TriggerOptions *options, WaitClassifier *idle_rules,
-                       Snapshots *snapshots)
+Triggers *triggers_new(const TriggerOptions *options, Snapshots *snapshots)
 {
     size_t count = g_strv_length((char **)options->rules);
     Triggers *triggers = g_malloc0(sizeof(Triggers) + count * sizeof(Watch));
     *triggers = (Triggers){
         .session = g_strdup(options->session),
         .options = *options,
-        .idle_rules = idle_rules,
         .snapshots = snapshots,
         .watch_count = count,
     };
@@ -46,7 +43,8 @@ Triggers *triggers_new(const TriggerOptions *options, WaitClassifier *idle_rules
         Watch *watch = &triggers->watches[i];
         trigger_rule_parse(options->rules[i], &watch->rule, NULL);
         watch->text = trigger_rule_normalise(options->rules[i]);
-        watch->counted = counted_new();
+        watch->counted = g_hash_table_new_full(trace_thread_identity_hash,
+                                               trace_thread_identity_equal, trace_release, g_free);
     }
     return triggers;
 }
@@ -116,7 +114,10 @@ static bool event_breaks_rule(TriggerRule rule, const TraceEvent *event)
 
 void triggers_on_event(Triggers *triggers, const TraceEvent *event)
 {
-    for (size_t i = 0; event->type >= EVENT_CRASH && i < triggers->watch_count; i++) {
+    if (G_LIKELY(event->type == EVENT_SWITCH_OUT || event->type == EVENT_SWITCH_IN ||
+                 event->type == EVENT_WAKEUP))
+        return;
+    for (size_t i = 0; i < triggers->watch_count; i++) {
         Watch *watch = &triggers->watches[i];
         if (event_breaks_rule(watch->rule, event) && admit(triggers, watch, event->time_ns))
             fire(triggers, watch, event->thread, trace_event_start_ns(event), event->time_ns,
@@ -124,34 +125,46 @@ void triggers_on_event(Triggers *triggers, const TraceEvent *event)
     }
 }
 
-/* The timeline ends a state at a gap or a loss, so all the time since entered_ns was recorded. */
-static bool breaks_rule(const Triggers *triggers, TriggerRule rule, const Interval *wait)
+/* The detector ends a stall at a gap or a loss, so all of its time was recorded. */
+static bool breaks_rule(TriggerRule rule, const Stall *stall)
 {
-    if (wait->end_ns - wait->entered_ns <= rule.threshold_ns)
+    if (interval_length_ns(&stall->interval) <= rule.threshold_ns)
         return false;
-    return (rule.kind == TRIGGER_RUNNABLE && wait->state == THREAD_RUNNABLE) ||
-           (rule.kind == TRIGGER_BLOCKED && wait->state == THREAD_BLOCKED) ||
-           (rule.kind == TRIGGER_STALL && interval_is_stall(triggers->idle_rules, wait));
+    if (rule.kind == TRIGGER_RUNNABLE)
+        return stall->kind == STALL_DELAY;
+    if (rule.kind == TRIGGER_BLOCKED)
+        return stall->kind == STALL_WAIT && stall->interval.state == THREAD_BLOCKED;
+    return rule.kind == TRIGGER_STALL && (stall->kind == STALL_WAIT || stall->kind == STALL_TURN) &&
+           stall->certainty == STALL_CERTAIN && !stall->is_background;
 }
 
-/* Fires for a wait unless it has been counted. If the wait may go on, notes it in `counted`. */
-static void consider(Triggers *triggers, Watch *watch, const Interval *wait, GHashTable *counted)
+/* A stall is seen again each time that the open ones are, and a turn overlaps the waits in it. */
+void triggers_on_stall(Triggers *triggers, const Stall *stall)
 {
-    if (!breaks_rule(triggers, watch->rule, wait))
-        return;
-    const uint64_t *counted_ns = g_hash_table_lookup(watch->counted, wait->thread);
-    if ((!counted_ns || *counted_ns != wait->entered_ns) && admit(triggers, watch, wait->end_ns))
-        fire(triggers, watch, wait->thread, wait->entered_ns, wait->end_ns,
-             reason_for_wait(wait, interval_wait_kind(triggers->idle_rules, wait)));
-    if (!wait->finished)
-        g_hash_table_replace(counted, trace_ref(wait->thread),
-                             g_memdup2(&wait->entered_ns, sizeof wait->entered_ns));
+    const Interval *interval = &stall->interval;
+    for (size_t i = 0; i < triggers->watch_count; i++) {
+        Watch *watch = &triggers->watches[i];
+        if (!breaks_rule(watch->rule, stall))
+            continue;
+        const Counted *counted = g_hash_table_lookup(watch->counted, interval->thread);
+        if ((!counted || counted->until_ns <= interval->entered_ns) &&
+            admit(triggers, watch, interval->end_ns))
+            fire(triggers, watch, interval->thread, interval->entered_ns, interval->end_ns,
+                 reason_for_stall(stall));
+        Counted latest = {MAX(interval->end_ns, counted ? counted->until_ns : 0), true};
+        g_hash_table_replace(watch->counted, trace_ref(interval->thread),
+                             g_memdup2(&latest, sizeof latest));
+    }
 }
 
-void triggers_on_interval(Triggers *triggers, const Interval *interval)
+uint64_t triggers_shortest_ns(char *const *rules)
 {
-    for (size_t i = 0; i < triggers->watch_count; i++)
-        consider(triggers, &triggers->watches[i], interval, triggers->watches[i].counted);
+    uint64_t shortest_ns = SHORTEST_STALL_NS;
+    for (TriggerRule rule; rules && *rules; rules++)
+        if (trigger_rule_parse(*rules, &rule, NULL) && rule.kind != TRIGGER_CRASH &&
+            rule.kind != TRIGGER_OOM)
+            shortest_ns = MIN(shortest_ns, rule.threshold_ns + 1);
+    return shortest_ns;
 }
 
 static void follow_pending(Watch *watch, uint64_t time_ns)
@@ -162,19 +175,19 @@ static void follow_pending(Watch *watch, uint64_t time_ns)
         pending_snapshot_gather(watch->pending);
 }
 
-void triggers_advance(Triggers *triggers, const Timeline *timeline, uint64_t time_ns)
+static gboolean has_gone_stale(G_GNUC_UNUSED void *thread, void *counted,
+                               G_GNUC_UNUSED void *unused)
 {
-    g_auto(Checkpoint) states = timeline_checkpoint(timeline, time_ns);
+    bool was_seen = ((Counted *)counted)->was_seen;
+    ((Counted *)counted)->was_seen = false;
+    return !was_seen;
+}
+
+void triggers_advance(Triggers *triggers, const StallDetector *detector, uint64_t time_ns)
+{
+    stall_detector_show_open(detector, time_ns, (StallSink)triggers_on_stall, triggers);
     for (size_t i = 0; i < triggers->watch_count; i++) {
-        Watch *watch = &triggers->watches[i];
-        GHashTable *counted = counted_new();
-        for (guint j = 0; j < states.open->len; j++) {
-            const Interval *wait = &g_array_index(states.open, Interval, j);
-            if (wait->entered_ns < time_ns)
-                consider(triggers, watch, wait, counted);
-        }
-        g_hash_table_unref(watch->counted);
-        watch->counted = counted;
-        follow_pending(watch, time_ns);
+        g_hash_table_foreach_remove(triggers->watches[i].counted, has_gone_stale, NULL);
+        follow_pending(&triggers->watches[i], time_ns);
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/triggers/snapshots.h"
-#include "lib/stalls/wait_classifier.h"
+#include "lib/stalls/detector.h"
 
 typedef struct Triggers Triggers;
 
@@ -16,18 +16,20 @@ typedef struct TriggerOptions {
 } TriggerOptions;
 
 /* It copies the options, and borrows the rest. */
-Triggers *triggers_new(const TriggerOptions *options, WaitClassifier *idle_rules,
-                       Snapshots *snapshots);
+Triggers *triggers_new(const TriggerOptions *options, Snapshots *snapshots);
 
 /* Call once the recording is closed. What has fired is saved with the look-forward that there is.
  */
 void triggers_free(Triggers *triggers);
 
 void triggers_on_event(Triggers *triggers, const TraceEvent *event);
-void triggers_on_interval(Triggers *triggers, const Interval *interval);
+void triggers_on_stall(Triggers *triggers, const Stall *stall);
 
-/* Call after each flush up to `time_ns`. It finds the waits that are still going on. */
-void triggers_advance(Triggers *triggers, const Timeline *timeline, uint64_t time_ns);
+/* The shortest stall that these rules, which may be NULL, need to be told of. */
+uint64_t triggers_shortest_ns(char *const *rules);
+
+/* Call after each flush up to `time_ns`. It finds the stalls that are still going on. */
+void triggers_advance(Triggers *triggers, const StallDetector *detector, uint64_t time_ns);
 
 typedef struct TriggerCounts {
     uint64_t fired;

@@ -149,9 +149,10 @@ DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState s
     return total;
 }
 
-void digest_add_stall(Digest *digest, const Interval *stall)
+void digest_add_stall(Digest *digest, const Stall *stall)
 {
-    stall_list_add(stall->finished ? &digest->finished_stalls : &digest->unfinished_stalls, stall);
+    stall_list_add(stall->interval.finished ? &digest->finished_stalls : &digest->unfinished_stalls,
+                   stall);
 }
 
 void digest_filter(Digest *digest, bool (*passes)(void *context, const TraceThread *thread),
@@ -170,7 +171,7 @@ void digest_filter(Digest *digest, bool (*passes)(void *context, const TraceThre
     const StallList *lists[] = {&digest->finished_stalls, &digest->unfinished_stalls};
     for (size_t list = 0; list < G_N_ELEMENTS(lists); list++) {
         for (guint i = lists[list]->stalls->len; i-- > 0;) {
-            if (!passes(context, stall_at(lists[list], i)->thread))
+            if (!passes(context, stall_at(lists[list], i)->interval.thread))
                 g_array_remove_index(lists[list]->stalls, i);
         }
     }
@@ -299,11 +300,11 @@ static void condense_stalls(Digest *small, const StallList *list)
     g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
     size_t left_bytes = KEPT_FRAME_BYTES;
     for (guint i = 0; i < list->stalls->len; i++) {
-        Interval stall = *stall_at(list, i);
-        if (!afford_stack(kept, stall.stack, &left_bytes))
-            stall.stack = small->other_stack;
-        if (!afford_stack(kept, stall.waker_stack, &left_bytes))
-            stall.waker_stack = small->other_stack;
+        Stall stall = *stall_at(list, i);
+        if (!afford_stack(kept, stall.interval.stack, &left_bytes))
+            stall.interval.stack = small->other_stack;
+        if (!afford_stack(kept, stall.interval.waker_stack, &left_bytes))
+            stall.interval.waker_stack = small->other_stack;
         digest_add_stall(small, &stall);
     }
 }

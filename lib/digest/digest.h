@@ -98,7 +98,7 @@ DigestThread *digest_thread(Digest *digest, const TraceThread *thread);
 DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState state,
                           const TraceStack *names_only);
 
-void digest_add_stall(Digest *digest, const Interval *stall);
+void digest_add_stall(Digest *digest, const Stall *stall);
 
 /* Leaves only the threads that pass, and the incidents that have none. Add nothing afterwards. */
 void digest_filter(Digest *digest, bool (*passes)(void *context, const TraceThread *thread),

@@ -1,13 +1,9 @@
 #include "lib/digest/digester.h"
 
-#include "lib/base/clock.h"
-#include "lib/digest/histogram.h"
+#include "lib/base/histogram.h"
 #include "lib/events/names_only.h"
 
-#define SHORTEST_STALL_NS NS_PER_MS
-
 struct Digester {
-    WaitClassifier *idle_rules;
     Digest *digest; /* open intervals have been counted up to its end */
     ObjectCache rows;
     ObjectCache names_only_stacks;
@@ -27,10 +23,9 @@ static Digest *finish(Digester *digester)
     return g_steal_pointer(&digester->digest);
 }
 
-Digester *digester_new(WaitClassifier *idle_rules, uint64_t start_ns)
+Digester *digester_new(uint64_t start_ns)
 {
     Digester *digester = g_new0(Digester, 1);
-    digester->idle_rules = idle_rules;
     begin(digester, start_ns);
     return digester;
 }
@@ -97,46 +92,46 @@ static void add_to_total(Digester *digester, DigestThread *row, const Interval *
     const Digest *digest = digester->digest;
     DigestTotal *total = total_of(digester, row, interval->state, interval_stack(interval));
     total->amount_ns += duration_ns * weight;
-    total->longest_ns = MAX(total->longest_ns, interval_stay_ns(interval));
+    total->longest_ns = MAX(total->longest_ns, interval_length_ns(interval));
     if (interval->entered_ns >= digest->end_ns)
         total->count += weight;
     else if (digest->end_ns == digest->start_ns)
         total->carried += weight;
 }
 
-static void consider_stall(Digester *digester, const Interval *interval)
+/* Waits for a CPU are in the histograms. */
+void digester_add_stall(Digester *digester, const Stall *stall)
 {
-    Digest *digest = digester->digest;
-    StallList *list = interval->finished ? &digest->finished_stalls : &digest->unfinished_stalls;
-    if (stall_list_has_room(list, interval_stay_ns(interval)) &&
-        interval_is_stall(digester->idle_rules, interval))
-        stall_list_add(list, interval);
+    if (stall->certainty == STALL_CERTAIN && stall->kind != STALL_DELAY &&
+        stall_length_ns(stall) >= SHORTEST_STALL_NS)
+        digest_add_stall(digester->digest, stall);
 }
 
 void digester_add_interval(Digester *digester, const Interval *interval)
 {
     DigestThread *row = row_of(digester, interval->thread);
     uint64_t duration_ns = interval->end_ns - MAX(interval->start_ns, digester->digest->end_ns);
-    uint64_t stay_ns = interval_stay_ns(interval);
+    uint64_t length_ns = interval_length_ns(interval);
     row->state_ns[interval->state] += duration_ns;
     if (interval->state == THREAD_RUNNING || interval->state == THREAD_UNKNOWN)
         return;
 
     add_to_total(digester, row, interval, duration_ns);
     if (interval_is_whole_delay(interval)) {
-        unsigned bucket = histogram_bucket(stay_ns, DIGEST_DELAY_STEP_BITS);
+        unsigned bucket = histogram_bucket(length_ns, DIGEST_DELAY_STEP_BITS);
         row->delays[MIN(bucket, DIGEST_DELAY_BUCKETS - 1)]++;
-        row->longest_delay_ns = MAX(row->longest_delay_ns, stay_ns);
-    } else if (stay_ns >= SHORTEST_STALL_NS) {
-        consider_stall(digester, interval);
+        row->longest_delay_ns = MAX(row->longest_delay_ns, length_ns);
     }
 }
 
-Digest *digester_sum_up(Digester *digester, const Timeline *timeline, uint64_t time_ns)
+Digest *digester_sum_up(Digester *digester, const Timeline *timeline, const StallDetector *detector,
+                        uint64_t time_ns)
 {
     g_auto(Checkpoint) now = timeline ? timeline_checkpoint(timeline, time_ns) : (Checkpoint){0};
     for (guint i = 0; now.open && i < now.open->len; i++)
         digester_add_interval(digester, &g_array_index(now.open, Interval, i));
+    if (detector)
+        stall_detector_show_open(detector, time_ns, (StallSink)digester_add_stall, digester);
     digester->digest->end_ns = time_ns;
     incidents_extend(&digester->digest->incidents, time_ns);
     return digest_condense(digester->digest);

@@ -2,22 +2,24 @@
 #pragma once
 
 #include "lib/digest/digest.h"
-#include "lib/stalls/wait_classifier.h"
+#include "lib/stalls/detector.h"
 
 typedef struct Digester Digester;
 
-/* It borrows the rules. */
-Digester *digester_new(WaitClassifier *idle_rules, uint64_t start_ns);
+Digester *digester_new(uint64_t start_ns);
 void digester_free(Digester *digester);
 
 void digester_add_event(Digester *digester, const TraceEvent *event);
 void digester_add_interval(Digester *digester, const Interval *interval);
+void digester_add_stall(Digester *digester, const Stall *stall);
 
 /*
  * A condensed digest of all up to `time_ns`, for the caller to free. The intervals that are open in
- * `timeline`, which may be NULL, count up to there; the rest of each counts when it ends.
+ * `timeline` and the stalls that are open in `detector`, either of which may be NULL, count up to
+ * there. The rest of each counts when it ends.
  */
-Digest *digester_sum_up(Digester *digester, const Timeline *timeline, uint64_t time_ns);
+Digest *digester_sum_up(Digester *digester, const Timeline *timeline, const StallDetector *detector,
+                        uint64_t time_ns);
 
 /* Starts the next digest where the last digester_sum_up() ended. */
 void digester_restart(Digester *digester);

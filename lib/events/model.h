@@ -56,6 +56,19 @@ typedef struct TraceThread {
     const char *name;
 } TraceThread;
 
+static inline const char *thread_name(const TraceThread *thread)
+{
+    return thread->name ? thread->name : "";
+}
+
+static inline bool thread_is_recorded(const TraceThread *thread)
+{
+    return thread && thread->born_ns;
+}
+
+/* The path of the module that stands for code which a process has generated. */
+#define GENERATED_CODE "[anon]"
+
 typedef struct TraceModule {
     TraceObject object;
     const char *path;     /* as the target saw it; "[vdso]" and the like for what is no file */

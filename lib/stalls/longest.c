@@ -2,8 +2,8 @@
 
 StallList stall_list_make(unsigned limit)
 {
-    StallList list = {g_array_new(false, false, sizeof(Interval)), limit};
-    g_array_set_clear_func(list.stalls, interval_release);
+    StallList list = {g_array_new(false, false, sizeof(Stall)), limit};
+    g_array_set_clear_func(list.stalls, stall_release);
     return list;
 }
 
@@ -12,18 +12,20 @@ void stall_list_clear(StallList *list)
     g_clear_pointer(&list->stalls, g_array_unref);
 }
 
-bool stall_list_has_room(const StallList *list, uint64_t length_ns)
+/* A saturated loop is long by nature, and must not crowd out the rest. */
+static uint64_t weight_ns(const Stall *stall)
 {
-    return list->stalls->len < list->limit ||
-           length_ns > interval_stay_ns(stall_at(list, list->limit - 1));
+    return stall->kind == STALL_SATURATED ? stall->lost_ns : interval_length_ns(&stall->interval);
 }
 
-void stall_list_add(StallList *list, const Interval *stall)
+void stall_list_add(StallList *list, const Stall *stall)
 {
+    if (list->stalls->len == list->limit &&
+        weight_ns(stall) <= weight_ns(stall_at(list, list->limit - 1)))
+        return;
     for (guint i = list->stalls->len; i-- > 0;) {
-        const Interval *known = stall_at(list, i);
-        if (known->entered_ns != stall->entered_ns ||
-            !trace_thread_identity_equal(known->thread, stall->thread))
+        const Stall *known = stall_at(list, i);
+        if (!stalls_are_same(known, stall))
             continue;
         if (known->end_ns > stall->end_ns)
             return;
@@ -31,10 +33,9 @@ void stall_list_add(StallList *list, const Interval *stall)
     }
 
     guint position = list->stalls->len;
-    while (position && interval_stay_ns(stall_at(list, position - 1)) < interval_stay_ns(stall))
+    while (position && weight_ns(stall_at(list, position - 1)) < weight_ns(stall))
         position--;
-    Interval kept = interval_keep(stall);
-    kept.start_ns = kept.entered_ns;
+    Stall kept = stall_keep(stall);
     g_array_insert_val(list->stalls, position, kept);
     g_array_set_size(list->stalls, MIN(list->stalls->len, list->limit));
 }

@@ -1,22 +1,20 @@
-/* Keeps the longest of the waits that it is shown. */
+/* Keeps the longest of the stalls that it is shown. */
 #pragma once
 
-#include "lib/timeline/timeline.h"
+#include "lib/stalls/stall.h"
 
 typedef struct StallList {
-    GArray *stalls; /* of Intervals, longest first, which hold references */
+    GArray *stalls; /* longest first; they hold references */
     unsigned limit;
 } StallList;
 
 StallList stall_list_make(unsigned limit);
 void stall_list_clear(StallList *list);
 
-bool stall_list_has_room(const StallList *list, uint64_t length_ns);
+/* A later sighting of one stall replaces the earlier. */
+void stall_list_add(StallList *list, const Stall *stall);
 
-/* A later sighting of one wait replaces the earlier. */
-void stall_list_add(StallList *list, const Interval *stall);
-
-static inline const Interval *stall_at(const StallList *list, guint index)
+static inline const Stall *stall_at(const StallList *list, guint index)
 {
-    return &g_array_index(list->stalls, Interval, index);
+    return &g_array_index(list->stalls, Stall, index);
 }

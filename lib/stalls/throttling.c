@@ -42,7 +42,7 @@ static bool left_in_throttling_work(const TraceStack *stack)
 bool interval_is_throttled(const Interval *interval)
 {
     if (interval->state != THREAD_RUNNABLE || !interval->preempted ||
-        interval_stay_ns(interval) < SHORTEST_THROTTLING_NS)
+        interval_length_ns(interval) < SHORTEST_THROTTLING_NS)
         return false;
     return interval->cpu_idled || (interval->stack && left_in_throttling_work(interval->stack));
 }

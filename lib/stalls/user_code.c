@@ -1,53 +1,61 @@
 #include "lib/stalls/user_code.h"
 
-#include "cli/analysis/stack_names.h"
-#include "lib/events/names_only.h"
-#include "lib/stalls/wait_classifier.h"
-
-static const char *const system_modules[] = {
-    "libc.so*", "libc-*.so", "libpthread*", "ld-*.so*", "libstdc++*", "libgcc_s*", "[vdso]", NULL,
-};
-
-/* Digests keep no modules, so libc's usual entry points are here too. */
-static const char system_functions[] =
-    "^(?:__|_IO_|pthread_|lll_|futex_|sem_|_?Py|"
-    "<?(?:std|core|alloc|tokio|mio|futures\\w*|parking_lot\\w*|lock_api|crossbeam\\w*)::|"
-    "<[^:]* as (?:std|core)::|(?:void|bool|int) std::|"
-    "WaitEventSetWait|WaitLatch|ProcSleep|LockAcquire|LWLock|PGSemaphore|" /* PostgreSQL's */
-    "(?:runtime|syscall|os|sync|bufio)[./]|internal/|"
-    "(?:syscall|f?sync|fdatasync|msync|p?(?:read|write)v?(?:64)?|open(?:at)?(?:64)?|close|flock|"
-    "fcntl(?:64)?|send(?:to|msg)?|recv(?:from|msg)?|connect|(?:clock_nano|nano|u)?sleep|"
-    "epoll_p?wait|p?poll|f(?:write|read|flush)|new_do_write|start_thread|clone3?|_start|take_gil)"
-    "(?:@|$))";
-
-static bool fits(const char *const *globs, const char *text)
+uint32_t program_index(const TraceStack *stack)
 {
-    for (; *globs; globs++) {
-        if (g_pattern_match_simple(*globs, text))
-            return true;
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        if (frame_is_of_program(stack->frames[i]))
+            return i;
+        if (has_trait(frame_traits(stack->frames[i]), TRAIT_TASK_ROOT))
+            break;
     }
-    return false;
-}
-
-bool frame_is_of_system_library(const TraceFrame *frame)
-{
-    return frame->module && fits(system_modules, module_name(frame->module));
-}
-
-static bool is_of_program(const TraceFrame *frame)
-{
-    static GRegex *system;
-    if (!system)
-        system = g_regex_new(system_functions, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
-    return frame->module && frame->function && !frame_is_of_system_library(frame) &&
-           !g_regex_match(system, frame->function, 0, NULL);
+    return stack->depth;
 }
 
 const char *program_function(const TraceStack *stack)
 {
+    uint32_t index = stack ? program_index(stack) : 0;
+    return stack && index < stack->depth ? stack->frames[index]->function : NULL;
+}
+
+/* Where a stripped program or an interpreter entered libc, which says more than libc's insides. */
+static uint32_t library_entry_index(const TraceStack *stack, uint32_t first_user)
+{
+    uint32_t end = first_user;
+    while (end < stack->depth && frame_is_of_system_library(stack->frames[end]))
+        end++;
+    bool is_known = end > first_user && end < stack->depth && stack->frames[end - 1]->function;
+    return is_known ? end - 1 : first_user;
+}
+
+uint32_t call_index(const TraceStack *stack)
+{
+    uint32_t first_user = 0, program = program_index(stack);
+    while (first_user < stack->depth && !stack->frames[first_user]->module)
+        first_user++;
+    if (program == stack->depth)
+        return first_user < stack->depth ? library_entry_index(stack, first_user) : 0;
+    return program > first_user && stack->frames[program - 1]->function ? program - 1 : program;
+}
+
+const TraceFrame *known_frame(const TraceStack *stack)
+{
+    if (trace_stack_is_missing(stack) || !stack->depth)
+        return NULL;
+    uint32_t index = program_index(stack);
+    const TraceFrame *frame = stack->frames[index < stack->depth ? index : call_index(stack)];
+    return frame->module ? frame : NULL;
+}
+
+/* rustc names the body of `async fn f` as a closure within f. */
+const TraceFrame *stack_async_function(const TraceStack *stack)
+{
     for (uint32_t i = 0; stack && i < stack->depth; i++) {
-        if (is_of_program(stack->frames[i]))
-            return stack->frames[i]->function;
+        const TraceFrame *frame = stack->frames[i];
+        if (has_trait(frame_traits(frame), TRAIT_TASK_ROOT))
+            break;
+        if (frame_is_of_program(frame) &&
+            (strstr(frame->function, "{closure") || strstr(frame->function, "{async_")))
+            return frame;
     }
     return NULL;
 }
@@ -61,25 +69,11 @@ char *async_function(const TraceStack *stack)
     return body ? g_strndup(frame->function, body - frame->function) : g_strdup(frame->function);
 }
 
-bool stack_has_function(const TraceStack *stack, const char *const *globs)
+/* An unnamed function has many offsets, so all those of one module pass for the same. */
+bool frames_look_alike(const TraceFrame *a, const TraceFrame *b)
 {
-    for (uint32_t i = 0; stack && i < stack->depth; i++) {
-        if (stack->frames[i]->function && fits(globs, stack->frames[i]->function))
-            return true;
-    }
-    return false;
-}
-
-/* Workers are themselves jobs of the blocking pool, so what counts is that there is no scheduler.
- */
-bool is_blocking_job(const TraceStack *stack)
-{
-    static const char *const jobs[] = {"*tokio::runtime::blocking::*", "*tokio::runtime::task::*",
-                                       NULL};
-    static const char *const schedulers[] = {"*tokio::*::worker::*", "*tokio::*::current_thread::*",
-                                             NULL};
-    return stack_has_function(stack, jobs) && stack->end == STACK_WHOLE &&
-           !stack_has_function(stack, schedulers);
+    return a == b || (!g_strcmp0(a->function, b->function) &&
+                      (a->function ? !a->module == !b->module : a->module == b->module));
 }
 
 char *pool_name(const TraceThread *thread)

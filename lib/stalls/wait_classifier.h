@@ -1,34 +1,50 @@
-/* Tells a thread that waits for work from one that is held up, by its whole stack. */
+/* Says what a wait is for, and whether that alone makes it a stall, by its whole stack. */
 #pragma once
 
-#include "lib/stalls/wait_table.h"
-#include "lib/timeline/timeline.h"
+#include "lib/events/event.h"
+#include "lib/stalls/traits.h"
+
+/* The operator's globs for functions, one to a line. They go before the built-in rules. */
+typedef struct WaitPatterns {
+    const char *idle;
+    const char *stall;
+} WaitPatterns;
+
+typedef struct WaitClass {
+    WaitKind kind; /* the operator's patterns have no say in this */
+    bool is_stall;
+    bool is_declared; /* a pattern has decided `is_stall` */
+    Traits traits;
+} WaitClass;
 
 typedef struct WaitClassifier WaitClassifier;
 
-/* The built-in rules alone. */
+/* It starts with no patterns. */
 WaitClassifier *wait_classifier_new(void);
-void wait_classifier_free(WaitClassifier *rules);
+void wait_classifier_free(WaitClassifier *classifier);
+
+/* It copies them. NULL is the same as empty. Returns whether they differ from the last. */
+bool wait_classifier_set_patterns(WaitClassifier *classifier, WaitPatterns patterns);
+WaitPatterns wait_classifier_patterns(const WaitClassifier *classifier);
+
+/* A state that is no wait is of WAIT_UNKNOWN, and no stall. */
+WaitClass wait_classify(WaitClassifier *classifier, ThreadState state, const TraceStack *stack);
+
+WaitKind wait_kind_of(ThreadState state, Traits traits);
 
 /*
- * Replaces the operator's patterns, which go before the built-in rules. Each list is NULL or ends
- * in NULL. A pattern is a glob for a function's name.
+ * Whether a stack is inside the poll of an async task, whatever it waits for there. A parked worker
+ * is not, nor is a job or a task that has declared that it will block.
  */
-void wait_classifier_set_patterns(WaitClassifier *rules, char *const *idle, char *const *stall);
+static inline bool is_in_async_task(Traits traits)
+{
+    return has_trait(traits, WAIT_IN_ASYNC_TASK) && !has_trait(traits, TRAIT_LEAVES_TASK);
+}
 
-/* Whether an interval is a wait that is not idle. Cheap enough to ask of every wait. */
-bool interval_is_stall(WaitClassifier *rules, const Interval *interval);
+/* Whether it is of a job that an async runtime runs on a thread of its own. */
+bool is_blocking_job(const TraceStack *stack);
 
-/* What the thread waited for. The operator's patterns have no say in this. */
-WaitKind interval_wait_kind(WaitClassifier *rules, const Interval *interval);
-
-/*
- * Whether a stack is inside the poll of a Tokio task, whatever it waits for there. A parked worker,
- * a spawn_blocking job and the body of block_in_place are not.
- */
-bool stack_is_in_async_task(WaitClassifier *rules, const TraceStack *stack);
-
-/* Of such a stack: the program's innermost async function, or failing that NULL. */
-const TraceFrame *stack_async_function(const TraceStack *stack);
+/* Whether it is of such a job or of housekeeping, which may take as long as they like. */
+bool stack_is_background(const TraceStack *stack);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(WaitClassifier, wait_classifier_free)

@@ -5,7 +5,8 @@
 
 /* A live thread. It holds references to the thread, stack and cpu_held_by of its open interval. */
 typedef struct Track {
-    Interval open;
+    Interval open; /* first, so that a pointer to it is one to its track */
+    void *note;
     GList link;
     bool restored;
 } Track;
@@ -13,6 +14,7 @@ typedef struct Track {
 struct Timeline {
     IntervalSink sink;
     void *context;
+    TimelineObserver observer;
     uint64_t since_ns;
     uint64_t trusted_from_ns;
     OpenGap gap;
@@ -65,15 +67,35 @@ void timeline_set_sink(Timeline *timeline, IntervalSink sink, void *context)
     timeline->context = context;
 }
 
-/* Hands over the open interval up to `time_ns`. What is left of it starts there. */
-static void emit(Timeline *timeline, Interval *open, uint64_t time_ns)
+void timeline_set_observer(Timeline *timeline, TimelineObserver observer)
 {
-    if (timeline->sink) {
-        open->start_ns = MAX(open->start_ns, timeline->since_ns);
-        open->end_ns = time_ns;
-        if (open->start_ns < time_ns)
-            timeline->sink(timeline->context, open);
+    timeline->observer = observer;
+}
+
+void **timeline_note(const Timeline *timeline, const TraceThread *thread)
+{
+    Track *track = g_hash_table_lookup(timeline->by_identity, thread);
+    return track ? &track->note : NULL;
+}
+
+void timeline_visit(const Timeline *timeline, TimelineVisitor visit, void *context)
+{
+    for (GList *link = timeline->tracks.head; link; link = link->next) {
+        Track *track = link->data;
+        visit(context, &track->note, &track->open);
     }
+}
+
+/* Hands over the open interval up to `time_ns`. What is left of it starts there. */
+static inline void emit(Timeline *timeline, Interval *open, uint64_t time_ns)
+{
+    const TimelineObserver *observer = &timeline->observer;
+    open->end_ns = time_ns;
+    if (observer->context && (open->start_ns < time_ns || open->finished))
+        observer->interval_ends(observer->context, &((Track *)open)->note, open);
+    open->start_ns = MAX(open->start_ns, timeline->since_ns);
+    if (timeline->sink && open->start_ns < time_ns)
+        timeline->sink(timeline->context, open);
     open->start_ns = time_ns;
 }
 
@@ -106,7 +128,8 @@ static inline void enter(Timeline *timeline, Interval *open, ThreadState state, 
     open->cpu = cpu;
     open->state = state;
     open->waker_context = WAKER_UNKNOWN;
-    open->weight = 0;
+    open->weight = open->wait_kind = 0;
+    open->is_stall = false;
     open->entry_seen = open->finished = open->preempted = open->cpu_idled = open->was_shed = false;
 }
 
@@ -121,7 +144,8 @@ static void disown(Interval *open)
     set_stack(open, NULL);
     set_cpu_holder(open, NULL);
     open->state = THREAD_UNKNOWN;
-    open->entry_seen = open->preempted = open->cpu_idled = false;
+    open->wait_kind = 0;
+    open->is_stall = open->entry_seen = open->preempted = open->cpu_idled = false;
 }
 
 static void file_under(Timeline *timeline, Track *track, const TraceThread *thread)
@@ -154,7 +178,11 @@ static Track *add_track(Timeline *timeline, const TraceThread *thread, uint64_t 
 
 static void end_track(Timeline *timeline, Track *track, uint64_t time_ns)
 {
+    bool has_exited = track->open.finished;
     enter(timeline, &track->open, THREAD_EXITED, time_ns, 0, NULL);
+    if (track->note)
+        timeline->observer.thread_ends(timeline->observer.context, track->note, time_ns,
+                                       has_exited);
     unfile(timeline, track);
     g_queue_unlink(&timeline->tracks, &track->link);
     g_free(track);
@@ -197,6 +225,8 @@ static void on_switch_out(Timeline *timeline, Track *track, const TraceEvent *ev
     } else if (thread_state_is_wait(event->detail)) {
         open->was_shed = trace_stack_is_shed(event->stack);
         open->weight = open->was_shed ? 0 : MIN(event->value, UINT32_MAX);
+        if (timeline->observer.context)
+            timeline->observer.wait_begins(timeline->observer.context, &track->note, open);
     } else {
         disown(open);
     }
@@ -235,15 +265,19 @@ static void on_wakeup(Timeline *timeline, Interval *open, const TraceEvent *even
     open->weight = weight > 1 ? weight : 0;
     open->was_shed = !weight;
     open->entry_seen = was_waiting || is_first;
+    if (G_UNLIKELY(is_first) && timeline->observer.context)
+        timeline->observer.born(timeline->observer.context, &((Track *)open)->note, event);
 }
 
 /* A sample proves that the thread runs. It outweighs any state but one that a switch set. */
 static void on_sample(Timeline *timeline, Interval *open, const TraceEvent *event)
 {
-    if (open->state == THREAD_RUNNING || open->entry_seen)
-        return;
-    disown(open);
-    enter(timeline, open, THREAD_RUNNING, event->time_ns, event->cpu, NULL);
+    if (open->state != THREAD_RUNNING && !open->entry_seen) {
+        disown(open);
+        enter(timeline, open, THREAD_RUNNING, event->time_ns, event->cpu, NULL);
+    }
+    if (open->state == THREAD_RUNNING && timeline->observer.context)
+        timeline->observer.sampled(timeline->observer.context, &((Track *)open)->note, event);
 }
 
 static void on_found(Timeline *timeline, Interval *open, const TraceEvent *event)
@@ -420,8 +454,11 @@ void timeline_free(Timeline *timeline)
 {
     if (!timeline)
         return;
-    timeline->sink = NULL;
-    timeline_finish(timeline, 0);
+    for (Track *track; (track = g_queue_peek_head(&timeline->tracks));) {
+        interval_release(&track->open);
+        g_queue_unlink(&timeline->tracks, &track->link);
+        g_free(track);
+    }
     g_hash_table_unref(timeline->by_identity);
     g_ptr_array_unref(timeline->by_index);
     g_free(timeline);

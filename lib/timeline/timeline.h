@@ -4,8 +4,8 @@
 #include "lib/events/event.h"
 
 /*
- * A thread's intervals follow each other without a break. They borrow their objects. A stay in one
- * state is split into several intervals where the thread is renamed.
+ * A thread's intervals follow each other without a break. They borrow their objects. The time in
+ * one state is split into several intervals where the thread is renamed.
  */
 typedef struct Interval {
     const TraceThread *thread;
@@ -18,7 +18,7 @@ typedef struct Interval {
     const TraceStack *waker_stack;
     /* Of a runnable thread: who had the CPU just before it, or until then who preempted it. */
     const TraceThread *cpu_held_by;
-    uint32_t weight;       /* of the switch-out, if it kept its stack by lot; else 0 */
+    uint32_t weight;       /* of the switch-out, if it was sampled to keep its stack; else 0 */
     uint16_t cpu;          /* the one that it runs on, waits for, or left */
     uint8_t state;         /* a ThreadState other than THREAD_EXITED */
     uint8_t waker_context; /* WAKER_UNKNOWN unless this is a finished wait */
@@ -27,6 +27,10 @@ typedef struct Interval {
     bool preempted;
     bool cpu_idled; /* it was preempted, and the CPU that it wanted was seen to go idle */
     bool was_shed;  /* it began a wait without a stack, though it may have been given one since */
+
+    /* The verdict, if a stall detector observes the timeline. */
+    uint8_t wait_kind; /* a WaitKind */
+    bool is_stall;     /* it is a wait that holds the thread up, as opposed to an idle one */
 } Interval;
 
 /* A copy that holds references to its objects, and a GDestroyNotify that gives them up. */
@@ -41,7 +45,7 @@ static inline bool thread_state_is_wait(ThreadState state)
 }
 
 /* How long the thread had been in the state by the interval's end, whatever the window. */
-static inline uint64_t interval_stay_ns(const Interval *interval)
+static inline uint64_t interval_length_ns(const Interval *interval)
 {
     return interval->end_ns - interval->entered_ns;
 }
@@ -55,12 +59,12 @@ static inline bool interval_is_whole_delay(const Interval *interval)
 /*
  * How many times it counts in totals by stack: see LONG_WAIT_NS. Time on the run queue after a wait
  * has that wait's stack, and so its weight. A wait that a window cuts short is judged by its length
- * so far, which biases no total, since the lot is drawn without regard to length.
+ * so far, which biases no total, since waits are sampled without regard to length.
  */
 static inline uint32_t interval_weight(const Interval *interval)
 {
     if (G_LIKELY(!interval->weight && !interval->was_shed) ||
-        (interval->state != THREAD_RUNNABLE && interval_stay_ns(interval) >= LONG_WAIT_NS))
+        (interval->state != THREAD_RUNNABLE && interval_length_ns(interval) >= LONG_WAIT_NS))
         return 1;
     return interval->weight;
 }
@@ -98,6 +102,28 @@ typedef struct Timeline Timeline;
 Timeline *timeline_new(IntervalSink sink, void *context, uint64_t since_ns);
 void timeline_free(Timeline *timeline);
 void timeline_set_sink(Timeline *timeline, IntervalSink sink, void *context);
+
+/*
+ * Follows each thread, with a note of its own that starts as NULL. It sees the time before
+ * `since_ns` too.
+ */
+typedef struct TimelineObserver {
+    void *context;
+    void (*interval_ends)(void *context, void **note, Interval *interval); /* before the sink */
+    void (*wait_begins)(void *context, void **note, const Interval *wait);
+    void (*sampled)(void *context, void **note, const TraceEvent *sample);
+    void (*born)(void *context, void **note, const TraceEvent *first_wakeup);
+    void (*thread_ends)(void *context, void *note, uint64_t time_ns, bool has_exited);
+} TimelineObserver;
+
+void timeline_set_observer(Timeline *timeline, TimelineObserver observer);
+
+/* The observer's note on a thread, or NULL if the thread is not alive. */
+void **timeline_note(const Timeline *timeline, const TraceThread *thread);
+
+/* Visits each live thread, oldest first. The open interval has no end. */
+typedef void (*TimelineVisitor)(void *context, void **note, const Interval *open);
+void timeline_visit(const Timeline *timeline, TimelineVisitor visit, void *context);
 
 /* Times must not decrease, from this call or any of the following to the next. */
 void timeline_add(Timeline *timeline, const TraceEvent *event);

@@ -20,6 +20,7 @@ typedef enum BlockKind {
     BLOCK_EVENTS,
     BLOCK_SEAL,
     BLOCK_DIGEST,
+    BLOCK_ROLES,
 } BlockKind;
 
 /* The two headers are stored just as they are here. */

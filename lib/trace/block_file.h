@@ -61,7 +61,7 @@ bool block_file_payload(BlockFile *file, const BlockWalk *walk, Cursor *payload,
 
 static inline bool block_kind_is_known(uint32_t kind)
 {
-    return kind >= BLOCK_ORIGIN && kind <= BLOCK_DIGEST;
+    return kind >= BLOCK_ORIGIN && kind <= BLOCK_ROLES;
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BlockFile, block_file_clear)

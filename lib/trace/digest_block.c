@@ -1,5 +1,6 @@
 #include "lib/trace/digest_block.h"
 
+#include "lib/stalls/wait_classifier.h"
 #include "lib/trace/block.h"
 
 /* Stored in traces, so it only grows. */
@@ -9,12 +10,14 @@ typedef enum RecordKind {
     RECORD_TOTAL,
     RECORD_STALL,
     RECORD_INCIDENT,
+    RECORD_TURN, /* the same as RECORD_STALL, which readers take for a single wait */
     RECORD_KIND_COUNT,
 } RecordKind;
 
 enum {
     FLAG_ENTRY_SEEN = 1,
     FLAG_FINISHED = 2,
+    FLAG_BACKGROUND = 4,
 };
 
 typedef struct Encoding {
@@ -83,11 +86,13 @@ static void put_total(const Encoding *encoding, const DigestTotal *total)
 static void put_stalls(const Encoding *encoding, const StallList *list)
 {
     for (guint i = 0; i < list->stalls->len; i++) {
-        const Interval *stall = stall_at(list, i);
+        const Stall *whole = stall_at(list, i);
+        const Interval *stall = &whole->interval;
         put_id(encoding, stall->thread);
         put_number(encoding->record, stall->state);
         put_number(encoding->record, (stall->entry_seen ? FLAG_ENTRY_SEEN : 0) |
-                                         (stall->finished ? FLAG_FINISHED : 0));
+                                         (stall->finished ? FLAG_FINISHED : 0) |
+                                         (whole->is_background ? FLAG_BACKGROUND : 0));
         put_time(encoding, stall->entered_ns);
         put_time(encoding, stall->end_ns);
         put_number(encoding->record, stall->cpu);
@@ -95,7 +100,11 @@ static void put_stalls(const Encoding *encoding, const StallList *list)
         put_number(encoding->record, stall->waker_context);
         put_id(encoding, stall->waker);
         put_id(encoding, stall->waker_stack);
-        end_record(encoding, RECORD_STALL);
+        put_number(encoding->record, whole->kind);
+        put_number(encoding->record, whole->end_ns - stall->end_ns);
+        put_number(encoding->record, whole->usual_ns);
+        put_number(encoding->record, whole->lost_ns);
+        end_record(encoding, stall_is_stretch(whole) ? RECORD_TURN : RECORD_STALL);
     }
 }
 
@@ -198,7 +207,22 @@ static bool take_stall(Cursor *record, const Dictionary *dictionary, Digest *dig
     stall.waker_stack = take_object(record, dictionary, OBJECT_STACK);
     if (!stall.thread || stall.end_ns < stall.entered_ns)
         return false;
-    digest_add_stall(digest, &stall);
+    stall.wait_kind = wait_kind_of(stall.state, stack_traits(stall.stack));
+    stall.is_stall = true;
+
+    Stall whole = stall_of_interval(&stall);
+    whole.is_background = flags & FLAG_BACKGROUND;
+    uint64_t kind = whole.kind;
+    if (cursor_left(record)) {
+        kind = take_number(record);
+        whole.end_ns += take_at_most(record, digest->end_ns - stall.end_ns);
+        whole.usual_ns = take_at_most(record, MAX_TIME_NS);
+        whole.lost_ns = take_at_most(record, MAX_TIME_NS);
+    }
+    if (kind < STALL_KIND_COUNT) {
+        whole.kind = kind;
+        digest_add_stall(digest, &whole);
+    }
     return true;
 }
 
@@ -226,7 +250,7 @@ Digest *digest_decode(Cursor payload, const Dictionary *dictionary, uint64_t sta
     static bool (*const readers[RECORD_KIND_COUNT])(Cursor *, const Dictionary *, Digest *) = {
         [RECORD_COUNTS] = take_counts,     [RECORD_THREAD] = take_thread,
         [RECORD_TOTAL] = take_total,       [RECORD_STALL] = take_stall,
-        [RECORD_INCIDENT] = take_incident,
+        [RECORD_INCIDENT] = take_incident, [RECORD_TURN] = take_stall,
     };
     g_autoptr(Digest) digest = digest_new(start_ns);
     digest->end_ns = end_ns;

@@ -1,16 +1,24 @@
 #include "lib/trace/extract.h"
 
+#include "lib/trace/roles_block.h"
+
 /* Each stretch becomes a segment, so holes, reboots and the size of dictionaries carry over. */
 typedef struct Extraction {
     const ReaderClock *clock;
     TraceSink sink;
     void *context;
     TraceWriter *writer;
+    const StallDetector *detector; /* the replay's */
     int64_t shift_ns;
     const ClockSpan *span;
     uint64_t event_count;
     GError *error;
 } Extraction;
+
+static void note_roles(void *extraction, const StallDetector *detector)
+{
+    ((Extraction *)extraction)->detector = detector;
+}
 
 static void begin_segment(void *context, const TraceSegment *segment, const Checkpoint *states,
                           bool carries_on)
@@ -30,6 +38,9 @@ static void begin_segment(void *context, const TraceSegment *segment, const Chec
     for (guint i = 0; i < shifted.open->len; i++)
         g_array_index(shifted.open, Interval, i).entered_ns -= segment->shift_ns;
     trace_writer_restore(extraction->writer, &shifted, carries_on);
+    StallDetector *detector = trace_writer_detector(extraction->writer);
+    stall_detector_set_patterns(detector, segment->origin.patterns);
+    roles_copy(extraction->detector, states->time_ns, detector, shifted.time_ns);
     trace_writer_begin(extraction->writer, &segment->origin, shifted.time_ns,
                        extraction->span->wall_offset_ns, &extraction->error);
 }
@@ -91,6 +102,7 @@ bool trace_extract(TraceReader *reader, TraceWindow window, TraceSink sink, void
         .digest = copy_digest,
         .stretch_begins = begin_segment,
         .stretch_ends = seal_segment,
+        .roles = note_roles,
     };
     trace_replay(reader, window, &consumer);
     if (extraction.error) {

@@ -5,7 +5,7 @@
 
 #include <dirent.h>
 
-static TraceReader *source_new(const char *name, int fd)
+static TraceReader *reader_new(const char *name, int fd)
 {
     TraceReader *reader = g_new(TraceReader, 1);
     *reader = (TraceReader){
@@ -14,6 +14,7 @@ static TraceReader *source_new(const char *name, int fd)
         .segments = g_array_new(false, false, sizeof(TraceSegment)),
         .clock.spans = g_array_new(false, false, sizeof(ClockSpan)),
         .strings = g_string_chunk_new(1024),
+        .classifier = wait_classifier_new(),
         .faults = g_ptr_array_new_with_free_func((GDestroyNotify)g_error_free),
     };
     return reader;
@@ -28,6 +29,7 @@ void trace_reader_free(TraceReader *reader)
     g_array_unref(reader->segments);
     g_array_unref(reader->clock.spans);
     g_string_chunk_free(reader->strings);
+    wait_classifier_free(reader->classifier);
     g_ptr_array_unref(reader->faults);
     g_free(reader);
 }
@@ -108,7 +110,7 @@ static bool check_has_segments(const TraceReader *reader, GError **error)
 
 TraceReader *trace_reader_open_fd(int fd, const char *name, GError **error)
 {
-    g_autoptr(TraceReader) reader = source_new(name, fd);
+    g_autoptr(TraceReader) reader = reader_new(name, fd);
     g_auto(BlockFile) file = {0};
     if (!block_file_attach(&file, fd, name, error) || !scan_file(reader, &file, name, error) ||
         !check_has_segments(reader, error))
@@ -156,7 +158,7 @@ static TraceReader *open_directory(const char *path, GError **error)
         return NULL;
     }
 
-    g_autoptr(TraceReader) reader = source_new(path, -1);
+    g_autoptr(TraceReader) reader = reader_new(path, -1);
     g_auto(BlockFile) file = {0};
     bool scanned = true;
     for (int i = 0; i < count; i++) {

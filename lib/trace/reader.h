@@ -39,8 +39,9 @@ typedef struct TraceReader {
     uint64_t start_ns;
     uint64_t end_ns;
     GStringChunk *strings;
-    StackEditor stack_editor; /* optional; set it before a replay */
-    bool uses_second_thread;  /* whether a replay may, to decode ahead; callbacks never run on it */
+    WaitClassifier *classifier; /* has the patterns of the segment that was last replayed */
+    StackEditor stack_editor;   /* optional; set it before a replay */
+    bool uses_second_thread; /* whether a replay may, to decode ahead; callbacks never run on it */
 
     /* What had to be left out. Reading the events may find more. */
     GPtrArray *faults;    /* a GError for each of the first MAX_LISTED_FAULTS */

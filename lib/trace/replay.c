@@ -5,6 +5,7 @@
 #include "lib/trace/checkpoint.h"
 #include "lib/trace/columns.h"
 #include "lib/trace/digest_block.h"
+#include "lib/trace/roles_block.h"
 
 #include <pthread.h>
 
@@ -29,11 +30,17 @@ typedef struct Replay {
     TraceReader *reader;
     TraceWindow window;
     const TraceConsumer *consumer;
+    ThreadTest passes; /* or NULL */
+    void *test_context;
     Timeline *timeline;
+    StallDetector *detector; /* NULL if no consumer needs a verdict */
+    bool has_followed;       /* the detector has seen all since some checkpoint */
     BlockFile file;
     /* These two are played, in this order, while the next block of events is decoded. */
     Batch decoded;
     Checkpoint checkpoint;
+    GBytes *roles; /* the payload that goes with that checkpoint, or NULL */
+    const Dictionary *dictionary;
     GArray *spare_events;
 
     const TraceSegment *segment; /* of the present or the latest stretch */
@@ -45,29 +52,69 @@ typedef struct Replay {
     uint64_t digested_ns; /* where the latest digest ended */
 } Replay;
 
+#define TELL(replay, callback, ...)                                                                \
+    for (const TraceConsumer *each = (replay)->consumer; each; each = each->next)                  \
+        if (each->callback)                                                                        \
+    each->callback(each->context, __VA_ARGS__)
+
+static inline bool is_wanted(const Replay *replay, const TraceThread *thread)
+{
+    return !replay->passes || !thread || replay->passes(replay->test_context, thread);
+}
+
+static inline void tell_event(Replay *replay, const TraceEvent *event)
+{
+    if (!is_wanted(replay, event->thread))
+        return;
+    for (const TraceConsumer *each = replay->consumer; each; each = each->next)
+        if (each->event && !each->event(each->context, event))
+            replay->stopped = true;
+}
+
+static void tell_interval(void *context, const Interval *interval)
+{
+    const Replay *replay = context;
+    if (is_wanted(replay, interval->thread))
+        TELL(replay, interval, interval);
+}
+
+static void tell_stall(void *context, const Stall *stall)
+{
+    const Replay *replay = context;
+    if (stall->end_ns > replay->window.since_ns && is_wanted(replay, stall->interval.thread))
+        TELL(replay, stall, stall);
+}
+
+static void tell_turn(void *context, const FinishedTurn *turn)
+{
+    const Replay *replay = context;
+    if (turn->end_ns >= replay->window.since_ns && is_wanted(replay, turn->thread))
+        TELL(replay, turn, turn);
+}
+
 static void announce_stretch(const Replay *replay, uint64_t time_ns)
 {
-    const TraceConsumer *consumer = replay->consumer;
-    if (!consumer->stretch_begins)
-        return;
-    g_auto(Checkpoint) states = timeline_checkpoint(replay->timeline, time_ns);
-    consumer->stretch_begins(consumer->context, replay->segment, &states, !replay->in_hole);
+    TELL(replay, roles, replay->detector);
+    for (const TraceConsumer *each = replay->consumer; each; each = each->next) {
+        if (!each->stretch_begins)
+            continue;
+        g_auto(Checkpoint) states = timeline_checkpoint(replay->timeline, time_ns);
+        each->stretch_begins(each->context, replay->segment, &states, !replay->in_hole);
+    }
 }
 
 static void announce_end(const Replay *replay, uint64_t time_ns)
 {
-    if (replay->consumer->stretch_ends)
-        replay->consumer->stretch_ends(replay->consumer->context, time_ns);
+    TELL(replay, stretch_ends, time_ns);
 }
 
 /* Repeats the event of a gap that began before anything that the consumer has seen. */
 static void announce_gap(Replay *replay, uint64_t time_ns)
 {
-    const TraceConsumer *consumer = replay->consumer;
     OpenGap gap = timeline_gap(replay->timeline);
     TraceEvent event = {.type = EVENT_GAP, .time_ns = time_ns, .detail = gap.reason};
-    if (gap.exists && consumer->event && !consumer->event(consumer->context, &event))
-        replay->stopped = true;
+    if (gap.exists)
+        tell_event(replay, &event);
 }
 
 static void enter_window(Replay *replay)
@@ -103,14 +150,28 @@ static void open_hole(Replay *replay, uint64_t time_ns)
     if (!replay->in_hole)
         replay->hole = (TraceHole){.start_ns = MAX(time_ns, replay->window.since_ns)};
     replay->in_hole = true;
+    replay->has_followed = false;
 }
 
 static void close_hole(Replay *replay, uint64_t time_ns)
 {
     replay->hole.end_ns = time_ns;
-    if (replay->in_hole && replay->hole.start_ns < time_ns && replay->consumer->hole)
-        replay->consumer->hole(replay->consumer->context, &replay->hole);
+    if (replay->in_hole && replay->hole.start_ns < time_ns)
+        TELL(replay, hole, &replay->hole);
     replay->in_hole = false;
+}
+
+/* A detector that has followed the events knows what the writer's did, and more. */
+static void take_up_roles(Replay *replay, uint64_t time_ns)
+{
+    if (!replay->detector || replay->has_followed)
+        return;
+    replay->has_followed = true;
+    size_t size = 0;
+    const uint8_t *first = replay->roles ? g_bytes_get_data(replay->roles, &size) : NULL;
+    Cursor payload = {first, first ? first + size : NULL};
+    if (!roles_decode(payload, replay->dictionary, time_ns, replay->detector))
+        stall_detector_reset(replay->detector);
 }
 
 /* Notes that recorded time goes on from here, with these states if they are known. */
@@ -120,8 +181,10 @@ static void resume(Replay *replay, const TraceSegment *segment, uint64_t time_ns
     advance(replay, time_ns);
     bool is_gap_new =
         checkpoint && !gap_is_open(timeline_gap(replay->timeline), checkpoint->gap.reason);
-    if (checkpoint)
+    if (checkpoint) {
         timeline_restore(replay->timeline, checkpoint);
+        take_up_roles(replay, time_ns);
+    }
     replay->segment = segment;
     if (!replay->in_stretch && replay->in_window)
         announce_stretch(replay, time_ns);
@@ -133,7 +196,6 @@ static void resume(Replay *replay, const TraceSegment *segment, uint64_t time_ns
 
 static void play_events(Replay *replay)
 {
-    const TraceConsumer *consumer = replay->consumer;
     const TraceWindow window = replay->window;
     const TraceEvent *event = (const TraceEvent *)replay->decoded.events->data;
     for (guint left = replay->decoded.events->len; left && event->time_ns <= window.until_ns;
@@ -145,11 +207,10 @@ static void play_events(Replay *replay)
         if (event->time_ns >= window.since_ns) {
             if (G_UNLIKELY(!replay->in_window))
                 enter_window(replay);
-            if (replay->stopped ||
-                (consumer->event && !consumer->event(consumer->context, event))) {
-                replay->stopped = true;
+            if (!replay->stopped)
+                tell_event(replay, event);
+            if (replay->stopped)
                 return;
-            }
         }
         timeline_add(replay->timeline, event);
     }
@@ -166,6 +227,7 @@ static bool catch_up(Replay *replay, const TraceSegment *segment)
         resume(replay, segment, replay->checkpoint.time_ns, &replay->checkpoint);
     replay->decoded.is_due = false;
     checkpoint_clear(&replay->checkpoint);
+    g_clear_pointer(&replay->roles, g_bytes_unref);
     return !replay->stopped;
 }
 
@@ -228,6 +290,7 @@ static void enter_digest(Replay *replay, const TraceSegment *segment)
     end_stretch(replay, segment->start_ns);
     close_hole(replay, segment->start_ns);
     timeline_finish(replay->timeline, segment->start_ns);
+    replay->has_followed = false;
     replay->in_window = true;
     replay->segment = segment;
     replay->digested_ns = segment->end_ns;
@@ -270,12 +333,16 @@ static bool play_block(Replay *replay, const TraceSegment *segment, const BlockW
             catch_up(replay, segment);
         replay->checkpoint = checkpoint;
         checkpoint.open = NULL;
+    } else if (walk->header.kind == BLOCK_ROLES && replay->checkpoint.open && !replay->roles) {
+        replay->roles = g_bytes_new(payload.next, cursor_left(&payload));
     } else if (walk->header.kind == BLOCK_DIGEST && catch_up(replay, segment)) {
         g_autoptr(Digest) digest = digest_decode(payload, dictionary, start_ns, end_ns, error);
         if (!digest)
             return false;
         enter_digest(replay, segment);
-        replay->consumer->digest(replay->consumer->context, segment, digest);
+        if (replay->passes)
+            digest_filter(digest, replay->passes, replay->test_context);
+        TELL(replay, digest, segment, digest);
     }
     return true;
 }
@@ -335,8 +402,16 @@ static uint64_t play_blocks(Replay *replay, const TraceSegment *segment, Diction
 static uint64_t play_segment(Replay *replay, const TraceSegment *segment)
 {
     bool has_digest = trace_window_has_digest(replay->window, segment);
-    if (has_digest && !replay->consumer->digest)
+    if (replay->detector)
+        stall_detector_set_patterns(replay->detector, segment->origin.patterns);
+    else
+        wait_classifier_set_patterns(replay->reader->classifier, segment->origin.patterns);
+    if (has_digest && !replay->consumer->digest) {
         enter_digest(replay, segment);
+        for (const TraceConsumer *each = replay->consumer->next; each; each = each->next)
+            if (each->hole)
+                each->hole(each->context, &(TraceHole){segment->start_ns, segment->end_ns});
+    }
     if (segment->is_digest && !(has_digest && replay->consumer->digest))
         return segment->end_ns;
 
@@ -348,6 +423,7 @@ static uint64_t play_segment(Replay *replay, const TraceSegment *segment)
         return segment->start_ns;
     }
     g_autoptr(Dictionary) dictionary = dictionary_new();
+    replay->dictionary = dictionary;
     uint64_t reached_ns = play_blocks(replay, segment, dictionary);
     catch_up(replay, segment);
     return reached_ns;
@@ -389,7 +465,28 @@ static void finish(Replay *replay)
     timeline_finish(replay->timeline, until_ns);
 }
 
-void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer)
+static void start_timeline(Replay *replay)
+{
+    const TraceConsumer *first = replay->consumer;
+    StallSinks sinks = {replay, .shortest_ns = first->shortest_stall_ns,
+                        .wants_idle = first->wants_idle};
+    bool wants_intervals = false, wants_roles = false;
+    for (const TraceConsumer *each = first; each; each = each->next) {
+        wants_intervals |= each->interval != NULL;
+        wants_roles |= each->roles != NULL;
+        sinks.stall = each->stall ? tell_stall : sinks.stall;
+        sinks.turn = each->turn ? tell_turn : sinks.turn;
+    }
+    replay->timeline =
+        timeline_new(wants_intervals ? tell_interval : NULL, replay, replay->window.since_ns);
+    if (!wants_intervals && !wants_roles && !sinks.stall && !sinks.turn)
+        return;
+    replay->detector = stall_detector_new(replay->timeline, replay->reader->classifier);
+    stall_detector_set_sinks(replay->detector, sinks);
+}
+
+void trace_replay_some(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer,
+                       ThreadTest passes, void *context)
 {
     size_t first = reader->segments->len - 1;
     while (first > 0 && trace_reader_segment(reader, first)->start_ns >= window.since_ns)
@@ -399,17 +496,25 @@ void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *
         .reader = reader,
         .window = window,
         .consumer = consumer,
-        .timeline = timeline_new(consumer->interval, consumer->context, window.since_ns),
+        .passes = passes,
+        .test_context = context,
         .decoded.events = g_array_new(false, false, sizeof(TraceEvent)),
         .spare_events = g_array_new(false, false, sizeof(TraceEvent)),
         .segment = trace_reader_segment(reader, first),
     };
+    start_timeline(&replay);
     play_segments(&replay, first);
     if (!replay.stopped)
         finish(&replay);
 
+    stall_detector_free(replay.detector);
     timeline_free(replay.timeline);
     block_file_clear(&replay.file);
     g_array_unref(replay.decoded.events);
     g_array_unref(replay.spare_events);
+}
+
+void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer)
+{
+    trace_replay_some(reader, window, consumer, NULL, NULL);
 }

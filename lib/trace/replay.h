@@ -28,7 +28,31 @@ typedef struct TraceConsumer {
     void (*stretch_begins)(void *context, const TraceSegment *segment, const Checkpoint *states,
                            bool carries_on);
     void (*stretch_ends)(void *context, uint64_t time_ns);
+
+    /*
+     * Those that touch the window, whole, as far as the replay has seen them. One that is under way
+     * at the window's end is not finished. The first consumer's two settings hold for all.
+     */
+    StallSink stall;
+    uint64_t shortest_stall_ns; /* see StallSinks */
+    bool wants_idle;
+    TurnSink turn; /* those that end in the window */
+
+    /* Comes just before stretch_begins, with what has been learnt of the threads by then. */
+    void (*roles)(void *context, const StallDetector *detector);
+
+    /*
+     * One more that gets it all, after this. If the first takes no digests, the others are told of
+     * a hole in place of each.
+     */
+    const struct TraceConsumer *next;
 } TraceConsumer;
 
 /* What cannot be read becomes a hole, and a fault of the source. */
 void trace_replay(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer);
+
+typedef bool (*ThreadTest)(void *context, const TraceThread *thread);
+
+/* The same for the threads that pass, and the events that have no thread. */
+void trace_replay_some(TraceReader *reader, TraceWindow window, const TraceConsumer *consumer,
+                       ThreadTest passes, void *context);

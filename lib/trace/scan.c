@@ -39,6 +39,12 @@ static const char *take_origin_string(Cursor *payload, GStringChunk *strings)
     return g_string_chunk_insert_const(strings, short_text);
 }
 
+static const char *take_patterns(Cursor *payload, GStringChunk *strings)
+{
+    g_autofree char *text = cursor_left(payload) ? take_string(payload) : NULL;
+    return g_string_chunk_insert_const(strings, text ?: "");
+}
+
 static void take_origin(Scan *scan, Cursor *payload)
 {
     TraceOrigin *origin = &scan->current.segment.origin;
@@ -51,6 +57,8 @@ static void take_origin(Scan *scan, Cursor *payload)
     /* Version 0.1.0 ended the block here, and ran on one machine only. */
     origin->machine =
         cursor_left(payload) ? take_origin_string(payload, scan->reader->strings) : "x86_64";
+    origin->patterns.idle = take_patterns(payload, scan->reader->strings);
+    origin->patterns.stall = take_patterns(payload, scan->reader->strings);
 }
 
 /* Returns false if the segment cannot go on. */

@@ -4,6 +4,7 @@
 #include "lib/trace/checkpoint.h"
 #include "lib/trace/columns.h"
 #include "lib/trace/digest_block.h"
+#include "lib/trace/roles_block.h"
 
 #include <zlib.h>
 
@@ -21,6 +22,8 @@ struct TraceWriter {
     TraceSink sink;
     void *context;
     Timeline *timeline;
+    WaitClassifier *classifier;
+    StallDetector *detector;
     uint64_t time_ns;   /* the latest that the writer was told of */
     uint64_t sealed_ns; /* where the last segment ended, if no event was dropped since; else 0 */
 
@@ -42,14 +45,23 @@ bool trace_sink_string(void *context, const void *bytes, size_t size, G_GNUC_UNU
     return true;
 }
 
+static void start_timeline(TraceWriter *writer)
+{
+    writer->timeline = timeline_new(NULL, NULL, 0);
+    writer->detector = stall_detector_new(writer->timeline, writer->classifier);
+}
+
+static void free_timeline(TraceWriter *writer)
+{
+    stall_detector_free(writer->detector);
+    timeline_free(writer->timeline);
+}
+
 TraceWriter *trace_writer_new(TraceSink sink, void *context)
 {
     TraceWriter *writer = g_new(TraceWriter, 1);
-    *writer = (TraceWriter){
-        .sink = sink,
-        .context = context,
-        .timeline = timeline_new(NULL, NULL, 0),
-    };
+    *writer = (TraceWriter){.sink = sink, .context = context, .classifier = wait_classifier_new()};
+    start_timeline(writer);
     return writer;
 }
 
@@ -67,7 +79,8 @@ void trace_writer_free(TraceWriter *writer)
     if (!writer)
         return;
     close_segment(writer);
-    timeline_free(writer->timeline);
+    free_timeline(writer);
+    wait_classifier_free(writer->classifier);
     g_free(writer);
 }
 
@@ -104,6 +117,8 @@ static bool pack_origin(TraceWriter *writer, const TraceOrigin *origin, GError *
     put_string(payload, origin->kernel);
     put_string(payload, origin->writer);
     put_string(payload, origin->machine);
+    put_string(payload, origin->patterns.idle);
+    put_string(payload, origin->patterns.stall);
     return pack(writer, BLOCK_ORIGIN, payload, error);
 }
 
@@ -145,8 +160,11 @@ static bool pack_checkpoint(TraceWriter *writer, GError **error)
     g_auto(Checkpoint) checkpoint = timeline_checkpoint(writer->timeline, writer->written_ns);
     g_autoptr(GString) payload = g_string_new(NULL);
     checkpoint_encode(&checkpoint, writer->dictionary, payload);
+    g_autoptr(GString) roles = g_string_new(NULL);
+    roles_encode(writer->detector, writer->written_ns, writer->dictionary, roles);
     writer->events_since_checkpoint = 0;
-    return pack_dictionary(writer, error) && pack(writer, BLOCK_CHECKPOINT, payload, error);
+    return pack_dictionary(writer, error) && pack(writer, BLOCK_CHECKPOINT, payload, error) &&
+           (!roles->len || pack(writer, BLOCK_ROLES, roles, error));
 }
 
 /* Packs the buffered events with the records that they need, and a checkpoint if one is due. */
@@ -186,6 +204,7 @@ static bool open_segment(TraceWriter *writer, const TraceOrigin *origin, uint64_
 bool trace_writer_begin(TraceWriter *writer, const TraceOrigin *origin, uint64_t time_ns,
                         int64_t wall_offset_ns, GError **error)
 {
+    stall_detector_set_patterns(writer->detector, origin->patterns);
     bool packed = open_segment(writer, origin, time_ns, wall_offset_ns, error) &&
                   pack_checkpoint(writer, error);
     writer->encoder = column_encoder_new();
@@ -249,11 +268,16 @@ Timeline *trace_writer_timeline(const TraceWriter *writer)
     return writer->timeline;
 }
 
+StallDetector *trace_writer_detector(const TraceWriter *writer)
+{
+    return writer->detector;
+}
+
 void trace_writer_restore(TraceWriter *writer, const Checkpoint *checkpoint, bool carries_on)
 {
     /* After a reboot the time may be earlier than the old timeline's. */
-    timeline_free(writer->timeline);
-    writer->timeline = timeline_new(NULL, NULL, 0);
+    free_timeline(writer);
+    start_timeline(writer);
     timeline_restore(writer->timeline, checkpoint);
     writer->time_ns = checkpoint->time_ns;
     if (!carries_on)

@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 #include "lib/digest/digest.h"
 #include "lib/events/event.h"
+#include "lib/stalls/detector.h"
 
 #define SEGMENT_SUFFIX ".d9"
 #define DIGEST_SUFFIX ".digest"
@@ -18,6 +19,7 @@ typedef struct TraceOrigin {
     const char *kernel;
     const char *writer; /* program and version */
     uint32_t cpu_count;
+    WaitPatterns patterns;
     const char *machine; /* as `uname -m` prints it */
 } TraceOrigin;
 
@@ -57,9 +59,13 @@ bool trace_writer_is_full(const TraceWriter *writer);
 /* The states that follow from the events so far. It forgets a thread at its exit or EVENT_LEFT. */
 Timeline *trace_writer_timeline(const TraceWriter *writer);
 
+/* It observes that timeline, by the patterns of the latest segment's origin. */
+StallDetector *trace_writer_detector(const TraceWriter *writer);
+
 /*
  * For a copy that starts in the middle of a recording: sets the states that the next segment will
  * restate. If it does not carry on from the segment just sealed, readers see a hole between them.
+ * The timeline and the detector are new ones afterwards.
  */
 void trace_writer_restore(TraceWriter *writer, const Checkpoint *checkpoint, bool carries_on);
 

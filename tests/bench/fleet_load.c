@@ -31,10 +31,11 @@ static uint64_t vary(uint64_t amount)
 static void move_stalls(const StallList *list, uint64_t shift_ns)
 {
     for (guint i = 0; i < list->stalls->len; i++) {
-        Interval *stall = &g_array_index(list->stalls, Interval, i);
-        uint64_t length_ns = vary(interval_stay_ns(stall));
+        Stall *whole = &g_array_index(list->stalls, Stall, i);
+        Interval *stall = &whole->interval;
+        uint64_t length_ns = vary(interval_length_ns(stall));
         stall->start_ns = stall->entered_ns += shift_ns;
-        stall->end_ns = stall->entered_ns + length_ns;
+        whole->end_ns = stall->end_ns = stall->entered_ns + length_ns;
     }
 }
 

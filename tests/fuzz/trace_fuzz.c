@@ -182,14 +182,17 @@ static void digest_interval(void *digester, const Interval *interval)
 static GString *write_digest(const Simulation *simulation)
 {
     g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    g_autoptr(Digester) digester = digester_new(rules, simulation->start_ns);
+    g_autoptr(Digester) digester = digester_new(simulation->start_ns);
     Timeline *timeline = timeline_new(digest_interval, digester, simulation->start_ns);
+    StallDetector *detector = stall_detector_new(timeline, rules);
+    stall_detector_set_sinks(detector, (StallSinks){digester, (StallSink)digester_add_stall});
     for (guint i = 0; i < simulation->events->len; i++) {
         const TraceEvent *event = &g_array_index(simulation->events, TraceEvent, i);
         digester_add_event(digester, event);
         timeline_add(timeline, event);
     }
-    g_autoptr(Digest) digest = digester_sum_up(digester, timeline, simulation->end_ns);
+    g_autoptr(Digest) digest = digester_sum_up(digester, timeline, detector, simulation->end_ns);
+    stall_detector_free(detector);
     timeline_free(timeline);
     GString *trace = g_string_new(NULL);
     g_assert_true(trace_write_digest(digest, &simulated_origin, simulation->start_ns,

@@ -60,14 +60,14 @@ static Sum *blame(const Simulation *simulation, const TraceThread *thread, uint6
 static GArray *true_sums(const Simulation *truth, const Chain *chain)
 {
     GArray *sums = g_array_new(false, false, sizeof(Sum));
-    uint64_t time_ns = chain->stall.entered_ns;
-    for (guint i = 0; time_ns < chain->end_ns; i++) {
+    uint64_t time_ns = stall_start_ns(&chain->stall);
+    for (guint i = 0; time_ns < chain->stall.end_ns; i++) {
         uint64_t next_ns = i < truth->events->len
                                ? g_array_index(truth->events, TraceEvent, i).time_ns
                                : UINT64_MAX;
-        next_ns = CLAMP(next_ns, time_ns, chain->end_ns);
+        next_ns = CLAMP(next_ns, time_ns, chain->stall.end_ns);
         if (next_ns > time_ns)
-            blame(truth, chain->stall.thread, time_ns, sums)->true_ns += next_ns - time_ns;
+            blame(truth, chain->stall.interval.thread, time_ns, sums)->true_ns += next_ns - time_ns;
         time_ns = next_ns;
     }
     return sums;
@@ -125,8 +125,9 @@ static uint64_t unexplained_ns(const Simulation *truth, const Chain *chain)
 
 static void start_chain(void *chains, const Interval *interval)
 {
+    Stall stall = stall_of_interval(interval);
     if (interval->finished && interval->state != THREAD_RUNNING)
-        g_ptr_array_add(chains, chain_new(interval));
+        g_ptr_array_add(chains, chain_new(&stall));
 }
 
 static uint64_t unlisted_ns(const Chain *chain)

@@ -40,10 +40,11 @@ static Written write_both(const Simulation *simulation, unsigned rotate_every)
     Written written = {g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
                        g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref)};
     g_autoptr(GString) bytes = g_string_new(NULL);
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
-    g_autoptr(Digester) digester = digester_new(rules, simulation->start_ns);
+    g_autoptr(Digester) digester = digester_new(simulation->start_ns);
     g_autoptr(TraceWriter) writer = trace_writer_new(trace_sink_string, bytes);
     timeline_set_sink(trace_writer_timeline(writer), add_interval, digester);
+    StallDetector *detector = trace_writer_detector(writer);
+    stall_detector_set_sinks(detector, (StallSinks){digester, (StallSink)digester_add_stall});
     uint64_t start_ns = simulation->start_ns;
     trace_writer_begin(writer, &simulated_origin, start_ns, WALL_OFFSET_NS, NULL);
     for (guint count = 1; count <= simulation->events->len; count++) {
@@ -56,7 +57,8 @@ static Written write_both(const Simulation *simulation, unsigned rotate_every)
             continue;
         trace_writer_seal(writer, end_ns, WALL_OFFSET_NS, NULL);
         move_bytes(written.segments, bytes);
-        g_autoptr(Digest) digest = digester_sum_up(digester, trace_writer_timeline(writer), end_ns);
+        g_autoptr(Digest) digest =
+            digester_sum_up(digester, trace_writer_timeline(writer), detector, end_ns);
         trace_write_digest(digest, &simulated_origin, start_ns, WALL_OFFSET_NS, trace_sink_string,
                            bytes, NULL);
         move_bytes(written.digests, bytes);
@@ -266,8 +268,8 @@ static void test_shed_waits_count_by_their_weights(void)
                      ==, 32);
 
     g_autoptr(Summary) summary = summarise(digested, all_of(digested));
-    const Interval *stall = stall_at(&summary->digested_stalls, 0);
-    g_assert_cmpuint(interval_stay_ns(stall), ==, 300 * NS_PER_MS);
+    const Interval *stall = &stall_at(&summary->digested_stalls, 0)->interval;
+    g_assert_cmpuint(interval_length_ns(stall), ==, 300 * NS_PER_MS);
     g_assert_true(stall->stack == slow && stall->waker == waker && stall->finished);
 }
 

@@ -134,7 +134,7 @@ static void test_a_queue_of_500_leads_to_the_holder(void)
     for (uint32_t tid = 2; tid <= 500; tid++)
         wake(&script, 201 + (tid - 2) / 64.0, tid, tid - 1);
     const Chain *chain = worst(&script);
-    g_assert_cmpuint(chain->stall.thread->tid, ==, 500);
+    g_assert_cmpuint(chain->stall.interval.thread->tid, ==, 500);
     assert_cause(chain, PART_RUNNING, 1, 200, ENDS_AT_RUNNING);
     g_assert_cmpuint(chain->parts->len, <, 100);
 }
@@ -182,7 +182,7 @@ static void test_a_read_ranks_below_a_lock_and_a_pool_not_at_all(void)
     wake(&script, 900, 2, 3);
     assert_cause(worst(&script), PART_WAIT, 3, 60, ENDS_AT_UNRECORDED);
     g_assert_cmpuint(script.chains->len, ==, 2);
-    g_assert_cmpint(((Chain *)script.chains->pdata[1])->certainty, ==, STALL_DOUBTFUL);
+    g_assert_cmpint(((Chain *)script.chains->pdata[1])->stall.certainty, ==, STALL_DOUBTFUL);
 }
 
 static void test_a_deadlock_ends_at_a_gap(void)

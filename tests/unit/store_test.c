@@ -20,7 +20,6 @@ typedef struct Fixture {
     char *directory;
     Store *store;
     StoreLimits limits;
-    WaitClassifier *rules;
     Simulation *objects;
 } Fixture;
 
@@ -41,7 +40,7 @@ static void restart(Fixture *fixture)
     store_free(fixture->store);
     fixture->store = store_open(fixture->directory, NULL);
     store_set_limits(fixture->store, &fixture->limits);
-    recover_store(fixture->store, fixture->rules);
+    recover_store(fixture->store);
     store_tidy(fixture->store);
 }
 
@@ -50,7 +49,6 @@ static void set_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
     *fixture = (Fixture){
         .directory = g_dir_make_tmp("dial9-store-XXXXXX", NULL),
         .limits = {512 * KIB, HOUR_NS, HOUR_NS, 60 * NS_PER_S, 1024 * KIB},
-        .rules = wait_classifier_new(),
         .objects = simulation_new(0),
     };
     restart(fixture);
@@ -72,7 +70,6 @@ static void tear_down(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
     store_free(fixture->store);
     remove_tree(fixture->directory);
     g_free(fixture->directory);
-    wait_classifier_free(fixture->rules);
     simulation_free(fixture->objects);
 }
 
@@ -111,7 +108,8 @@ static void feed_open(Feed *feed, Fixture *fixture, const char *name, uint64_t m
 {
     *feed = (Feed){.thread = simulation_thread(fixture->objects, 1, 1, "one")};
     feed->start_ns = feed->time_ns = monotonic_ns();
-    RecordingOptions options = {feed->start_ns, memory_bytes, fixture->rules, observe, feed};
+    static const WaitPatterns none;
+    RecordingOptions options = {feed->start_ns, memory_bytes, &none, {feed}, observe};
     feed->recording = recording_open(fixture->store, name, &options, &feed->counts, NULL);
     g_assert_nonnull(feed->recording);
 }

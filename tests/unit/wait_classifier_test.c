@@ -1,5 +1,6 @@
 /* The stacks are abridged from recordings of real programs. */
 #include "lib/stalls/wait_classifier.h"
+#include "lib/timeline/timeline.h"
 #include "tests/unit/simulation.h"
 
 #define FUTEX "k:schedule k:futex_wait k:__x64_sys_futex "
@@ -11,6 +12,11 @@ static Interval wait_in(Simulation *simulation, ThreadState state, const char *f
 {
     return (Interval){.state = state,
                       .stack = simulation_stack(simulation, functions, STACK_WHOLE)};
+}
+
+static WaitClass classify(WaitClassifier *classifier, const Interval *wait)
+{
+    return wait_classify(classifier, wait->state, wait->stack);
 }
 
 static void test_the_whole_stack_decides(void)
@@ -49,47 +55,46 @@ static void test_the_whole_stack_decides(void)
         {FUTEX "syscall pipe_write", WAIT_UNKNOWN},
     };
     g_autoptr(Simulation) simulation = simulation_new(0);
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
+    g_autoptr(WaitClassifier) classifier = wait_classifier_new();
     for (size_t i = 0; i < 2 * G_N_ELEMENTS(cases); i++) {
         size_t index = i % G_N_ELEMENTS(cases); /* the second time, from the cache */
         Interval wait = wait_in(simulation, THREAD_SLEEPING, cases[index].functions);
         g_test_message("case %zu", index);
-        g_assert_cmpstr(wait_kind_name(interval_wait_kind(rules, &wait)), ==,
+        g_assert_cmpstr(wait_kind_name(classify(classifier, &wait).kind), ==,
                         wait_kind_name(cases[index].kind));
     }
 }
 
 static void test_without_a_stack_the_state_decides(void)
 {
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
+    g_autoptr(WaitClassifier) classifier = wait_classifier_new();
     for (ThreadState state = 0; state < THREAD_EXITED; state++)
-        g_assert_cmpint(interval_is_stall(rules, &(Interval){.state = state}), ==,
+        g_assert_cmpint(classify(classifier, &(Interval){.state = state}).is_stall, ==,
                         state == THREAD_BLOCKED || state == THREAD_STOPPED);
 }
 
 static void test_the_innermost_pattern_wins_until_it_is_replaced(void)
 {
     g_autoptr(Simulation) simulation = simulation_new(0);
-    g_autoptr(WaitClassifier) rules = wait_classifier_new();
+    g_autoptr(WaitClassifier) classifier = wait_classifier_new();
     Interval lock = wait_in(simulation, THREAD_SLEEPING, "pthread_mutex_lock next_job serve");
     Interval input = wait_in(simulation, THREAD_SLEEPING, "k:vfs_read read query serve");
-    wait_classifier_set_patterns(rules, (char *[]){"next_*", NULL}, (char *[]){"serve", NULL});
-    g_assert_false(interval_is_stall(rules, &lock));
-    g_assert_true(interval_is_stall(rules, &input));
+    wait_classifier_set_patterns(classifier, (WaitPatterns){"next_*", "serve"});
+    g_assert_false(classify(classifier, &lock).is_stall);
+    g_assert_true(classify(classifier, &input).is_stall);
 
-    wait_classifier_set_patterns(rules, (char *[]){"vfs_read_[k]", NULL},
-                                 (char *[]){"serve", NULL});
-    g_assert_true(interval_is_stall(rules, &lock));
-    g_assert_false(interval_is_stall(rules, &input));
+    wait_classifier_set_patterns(classifier, (WaitPatterns){"vfs_read_[k]", "serve"});
+    g_assert_true(classify(classifier, &lock).is_stall);
+    g_assert_false(classify(classifier, &input).is_stall);
 }
 
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/idleness/the-whole-stack-decides", test_the_whole_stack_decides);
-    g_test_add_func("/idleness/without-a-stack-the-state-decides",
+    g_test_add_func("/wait-classifier/the-whole-stack-decides", test_the_whole_stack_decides);
+    g_test_add_func("/wait-classifier/without-a-stack-the-state-decides",
                     test_without_a_stack_the_state_decides);
-    g_test_add_func("/idleness/the-innermost-pattern-wins-until-it-is-replaced",
+    g_test_add_func("/wait-classifier/the-innermost-pattern-wins-until-it-is-replaced",
                     test_the_innermost_pattern_wins_until_it_is_replaced);
     return g_test_run();
 }

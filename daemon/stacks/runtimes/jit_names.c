@@ -4,7 +4,6 @@
 #include "daemon/stacks/runtimes/perf_map_file.h"
 #include "lib/base/clock.h"
 
-#define GENERATED_CODE "[anon]"
 #define OPEN_PACE_NS (20 * NS_PER_MS)
 #define MAX_ADDRESSES 8192
 #define MAX_STACKS 1024

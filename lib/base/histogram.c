@@ -1,4 +1,4 @@
-#include "lib/digest/histogram.h"
+#include "lib/base/histogram.h"
 
 #include <glib.h>
 

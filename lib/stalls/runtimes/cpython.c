@@ -1,0 +1,25 @@
+/* CPython. */
+#include "lib/stalls/runtimes/table.h"
+
+#define GIL "That lock is CPython's GIL."
+
+static const FrameRule rules[] = {
+    {WAIT_LOCK, IN_USER, "take_gil PyEval_RestoreThread PyEval_AcquireThread", .reason = {GIL}},
+    /* A stripped interpreter does not name take_gil where it has been made to yield. */
+    {WAIT_LOCK, IN_USER, "pthread_cond_timedwait", "* _PyEval_EvalFrameDefault", {GIL}},
+    {WAIT_LOCK, IN_USER, "rlock_acquire _enter_buffered_busy"},
+    /*
+     * CPython's queues and events wait by calling the acquire() of a lock. A `with` statement goes
+     * through a bound method, which they do not. The two frames between are often unnamed.
+     */
+    {WAIT_LOCK, IN_USER, "PyThread_acquire_lock_timed", "* * _PyObject_MakeTpCall"},
+    {WAIT_LOCK, IN_USER, "PyThread_acquire_lock_timed", "* * cfunction_call"},
+    {WAIT_WORK, IN_USER, "_queue_SimpleQueue_get*"},
+    {TRAIT_INTERPRETER, IN_USER, "_PyEval_EvalFrameDefault"},
+    {0},
+};
+
+const RuntimeTable cpython_functions = {
+    .rules = rules,
+    .own_functions = "_?Py|take_gil$",
+};

@@ -1,0 +1,322 @@
+/*
+ * A loop under full load never waits at its home, so its many short iterations look like one turn.
+ * Its samples give it away: they keep finding it in socket calls, or under different callees of the
+ * loop's own frame. Each such sample is a *round*. The time between two rounds is judged as a turn
+ * is, if it is so much longer than the others that it cannot be chance.
+ */
+#include "lib/stalls/turn.h"
+
+#include "lib/stalls/user_code.h"
+
+#define LOOPING_ROUNDS 3
+#define LONGEST_SATURATION_NS (10 * NS_PER_S) /* a longer one is reported in pieces */
+#define LONGEST_TICK_NS (50 * NS_PER_MS)
+
+/*
+ * Rounds are sampled at random, so the time between two exceeds 16 times its mean once in ten
+ * million. A mean that comes from few rounds needs a wider margin.
+ */
+#define GAP_FACTOR(rounds) (16 + 100 / (rounds))
+
+/* For a role that was saturated just now, so many samples with no round are still chance. */
+#define CHANCE_SAMPLES 40
+
+typedef struct Loop {
+    uint64_t rounds;
+    Work whole;   /* from the turn's start to the last round, less what has been reported */
+    Work longest; /* the longest time between two rounds that has not been reported */
+    uint64_t longest_ns;
+    uint64_t reported_ns;
+} Loop;
+
+static void work_clear(Work *work)
+{
+    trace_unref(work->wait_stack);
+    sample_set_free(work->samples);
+    *work = (Work){0};
+}
+
+static void forget_samples(Turn *turn)
+{
+    g_clear_pointer(&turn->work.samples, sample_set_free);
+    trace_unref(g_steal_pointer(&turn->callee));
+    if (!turn->loop)
+        return;
+    work_clear(&turn->loop->whole);
+    work_clear(&turn->loop->longest);
+    g_clear_pointer(&turn->loop, g_free);
+}
+
+void turn_clear(Turn *turn)
+{
+    Work *work = &turn->work;
+    if (G_UNLIKELY(work->samples || turn->loop))
+        forget_samples(turn);
+    if (work->wait_stack)
+        trace_unref(g_steal_pointer(&work->wait_stack));
+    work->waited_ns = work->queued_ns = work->longest_stall_ns = work->wait_lead_ns = 0;
+    turn->start_ns = turn->sites = 0;
+}
+
+/* A weighted majority vote. Returns whether the wait has taken the lead. */
+static bool vote_for_wait(Work *work, const Interval *wait)
+{
+    uint64_t length_ns = wait->end_ns - MAX(wait->start_ns, work->start_ns);
+    work->waited_ns += length_ns;
+    bool leads = wait->stack != work->wait_stack && length_ns > work->wait_lead_ns;
+    if (wait->stack == work->wait_stack)
+        work->wait_lead_ns += length_ns;
+    else
+        work->wait_lead_ns =
+            leads ? length_ns - work->wait_lead_ns : work->wait_lead_ns - length_ns;
+    if (leads || wait->stack == work->wait_stack) {
+        work->wait_state = wait->state;
+        work->wait_kind = wait->wait_kind;
+    }
+    return leads;
+}
+
+void turn_add_wait(Turn *turn, const Interval *wait)
+{
+    if (!vote_for_wait(&turn->work, wait))
+        return;
+    trace_unref(turn->work.wait_stack);
+    turn->work.wait_stack = trace_ref(wait->stack);
+}
+
+static SampleSet *samples_of(Work *work)
+{
+    return work->samples = work->samples ?: g_new0(SampleSet, 1);
+}
+
+static const TraceFrame *next_from_root(const TraceStack *stack, uint32_t *left)
+{
+    while (*left && stack->frames[*left - 1]->inlined)
+        --*left;
+    return *left ? stack->frames[--*left] : NULL;
+}
+
+/*
+ * The function through which a sample's stack leaves the way to the home, if that tells which step
+ * of the loop it is in. An interpreter's callees do not, nor do calls into libc.
+ */
+static const TraceFrame *loop_callee(const TraceStack *sample, const Site *home)
+{
+    if (!home->stack || home->is_cut || sample->end != STACK_WHOLE)
+        return NULL;
+    const TraceFrame *loop = NULL, *callee, *towards_home;
+    uint32_t sample_left = sample->depth, home_left = home->stack->depth;
+    while ((callee = next_from_root(sample, &sample_left)) &&
+           (towards_home = next_from_root(home->stack, &home_left)) &&
+           frames_look_alike(callee, towards_home))
+        loop = callee;
+    bool tells = loop && callee && frame_is_of_program(loop) && frame_is_of_program(callee);
+    return tells ? callee : NULL;
+}
+
+static bool is_round(Turn *turn, const TraceStack *stack)
+{
+    if (trace_stack_is_missing(stack))
+        return false;
+    const TraceFrame *callee = loop_callee(stack, turn->home), *last = turn->callee;
+    bool has_moved_on = callee && last && !frames_look_alike(callee, last);
+    if (callee) {
+        turn->callee = trace_ref(callee);
+        trace_unref(last);
+    }
+    return has_moved_on || stack_has_trait(stack, TRAIT_SOCKET_IO);
+}
+
+static Certainty certainty_of(const Turn *turn, const Work *work, uint64_t length_ns)
+{
+    const Site *home = turn->home;
+    bool is_periodic_job = turn->by_timer && !home->is_server && !home->is_declared_home &&
+                           turn->idled_ns > LONGEST_TICK_NS;
+    if (length_ns < SHORTEST_LONG_TURN_NS || home->is_background || is_periodic_job)
+        return STALL_IDLE;
+    if (!role_is_known(home->role))
+        return home->is_server && turn->is_whole ? STALL_DOUBTFUL : STALL_IDLE;
+    if (!role_finds_long(home->role, length_ns))
+        return STALL_IDLE;
+    /* A thread that was born for a connection may be waiting for its client's next request. */
+    bool is_reading = work->waited_ns > length_ns / 2 &&
+                      (work->wait_kind == WAIT_INPUT || work->wait_kind == WAIT_EVENT_LOOP);
+    return !home->stack && is_reading ? STALL_DOUBTFUL : STALL_CERTAIN;
+}
+
+bool turn_finds_long(const Turn *turn, uint64_t length_ns)
+{
+    return certainty_of(turn, &turn->work, length_ns) == STALL_CERTAIN;
+}
+
+/* `span` gives the thread and the two ends. */
+static void report(const Turn *turn, const Work *work, Interval span, StallKind kind,
+                   StallSink sink, void *context)
+{
+    uint64_t length_ns = interval_length_ns(&span), off_cpu_ns = work->waited_ns + work->queued_ns;
+    Stall stall = {span, span.end_ns, role_usual_ns(turn->home->role), .kind = kind};
+    stall.lost_ns = kind == STALL_TURN ? length_ns - MIN(stall.usual_ns, length_ns) : off_cpu_ns;
+    if (kind == STALL_TURN)
+        stall.certainty = certainty_of(turn, work, length_ns);
+    /* A turn that is little more than one stalled wait is reported as that wait. */
+    if (stall.certainty == STALL_IDLE || turn->home->is_background ||
+        (kind == STALL_TURN && work->longest_stall_ns > length_ns / 4 * 3))
+        return;
+
+    const TraceStack *shared = sample_set_shared_frames(work->samples, NEARLY_ALL_PERCENT, NULL);
+    uint64_t ran_ns = length_ns - MIN(off_cpu_ns, length_ns);
+    stall.interval.state = work->queued_ns > ran_ns ? THREAD_RUNNABLE : THREAD_RUNNING;
+    stall.interval.stack = shared;
+    if (work->waited_ns > MAX(ran_ns, work->queued_ns) && thread_state_is_wait(work->wait_state)) {
+        stall.interval.state = work->wait_state;
+        stall.interval.wait_kind = work->wait_kind;
+        stall.interval.stack = work->wait_stack;
+    }
+    if (!stack_is_background(stall.interval.stack))
+        sink(context, &stall);
+    trace_unref(shared);
+}
+
+static Interval span_of(const TraceThread *thread, uint64_t start_ns, uint64_t end_ns)
+{
+    return stall_of_stretch(STALL_TURN, thread, start_ns, end_ns).interval;
+}
+
+/* Whether the time between two rounds stands out, among those up to the last. */
+static bool is_long_gap(const Turn *turn, uint64_t gap_ns, bool is_counted)
+{
+    const Loop *loop = turn->loop;
+    uint64_t others_ns =
+        turn->work.start_ns - turn->start_ns - loop->reported_ns - (is_counted ? gap_ns : 0);
+    return loop->rounds >= LOOPING_ROUNDS &&
+           gap_ns / GAP_FACTOR(loop->rounds) > others_ns / loop->rounds;
+}
+
+/* The sum borrows what it takes of the part. */
+static void add_work(Work *sum, const Work *part)
+{
+    if (part->waited_ns > sum->waited_ns) {
+        sum->wait_stack = part->wait_stack;
+        sum->wait_state = part->wait_state;
+        sum->wait_kind = part->wait_kind;
+    }
+    sum->waited_ns += part->waited_ns;
+    sum->queued_ns += part->queued_ns;
+    sum->longest_stall_ns = MAX(sum->longest_stall_ns, part->longest_stall_ns);
+}
+
+static void absorb_work(Work *sum, const Work *part)
+{
+    const TraceStack *held = sum->wait_stack;
+    add_work(sum, part);
+    trace_ref(sum->wait_stack);
+    trace_unref(held);
+    sample_set_merge(samples_of(sum), part->samples);
+}
+
+static void go_round(Turn *turn, const TraceEvent *sample, StallSink sink, void *context)
+{
+    Loop *loop = turn->loop = turn->loop ?: g_new0(Loop, 1);
+    Work last = turn->work;
+    uint64_t gap_ns = sample->time_ns - last.start_ns;
+    absorb_work(&loop->whole, &last);
+    turn->work = (Work){sample->time_ns};
+    loop->rounds++;
+    if (gap_ns > loop->longest_ns) {
+        work_clear(&loop->longest);
+        loop->longest = last;
+        loop->longest_ns = gap_ns;
+    } else {
+        work_clear(&last);
+    }
+    if (!is_long_gap(turn, loop->longest_ns, true))
+        return;
+
+    Work *longest = &loop->longest;
+    report(turn, longest,
+           span_of(sample->thread, longest->start_ns, longest->start_ns + loop->longest_ns),
+           STALL_TURN, sink, context);
+    loop->whole.waited_ns -= longest->waited_ns;
+    loop->whole.queued_ns -= longest->queued_ns;
+    loop->reported_ns += loop->longest_ns;
+    loop->longest_ns = 0;
+    work_clear(longest);
+}
+
+void turn_add_sample(Turn *turn, const TraceEvent *sample, StallSink sink, void *context)
+{
+    if (sample->time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS / 2)
+        return;
+    sample_set_add(samples_of(&turn->work), sample->stack);
+    if (!is_round(turn, sample->stack))
+        return;
+    go_round(turn, sample, sink, context);
+    Interval now = span_of(sample->thread, sample->time_ns, sample->time_ns);
+    if (sample->time_ns - turn->start_ns < LONGEST_SATURATION_NS ||
+        turn->loop->whole.waited_ns > LONGEST_SATURATION_NS / 4 ||
+        turn->loop->longest_ns > LONGEST_SATURATION_NS / 4)
+        return;
+    turn_judge(turn, &now, sink, context);
+    turn_clear(turn);
+    turn_begin(turn, sample->time_ns, false);
+}
+
+/* Whether its rounds show a busy loop, and not a few socket calls in one piece of work. */
+static bool is_looping(const Turn *turn, const Work *whole, uint64_t end_ns)
+{
+    const Loop *loop = turn->loop;
+    const Role *role = turn->home->role;
+    uint64_t length_ns = end_ns - turn->start_ns - (loop ? loop->reported_ns : 0);
+    if (loop && loop->reported_ns)
+        return true;
+    if (whole->waited_ns > length_ns / 4)
+        return false;
+    if (loop && loop->rounds >= LOOPING_ROUNDS)
+        return MAX(loop->longest_ns, end_ns - turn->work.start_ns) < length_ns / 5 * 3;
+    uint64_t samples = (whole->samples ? whole->samples->seen : 0) +
+                       (loop && turn->work.samples ? turn->work.samples->seen : 0);
+    return role && role->looped_ns && end_ns - role->looped_ns < LONGEST_SATURATION_NS &&
+           samples < CHANCE_SAMPLES && (loop || length_ns < 2 * SHORTEST_SATURATION_NS);
+}
+
+bool turn_judge(const Turn *turn, const Interval *last, StallSink sink, void *context)
+{
+    Work work = turn->work;
+    if (last->state == THREAD_RUNNABLE)
+        work.queued_ns += last->end_ns - MAX(last->start_ns, work.start_ns);
+    else if (thread_state_is_wait(last->state) && vote_for_wait(&work, last))
+        work.wait_stack = last->stack;
+
+    Work whole = work;
+    if (turn->loop) {
+        whole = turn->loop->whole;
+        add_work(&whole, &work);
+    }
+    Interval span = span_of(last->thread, turn->start_ns, last->end_ns);
+    span.entry_seen = turn->is_whole;
+    span.finished = last->finished;
+    uint64_t gap_ns = last->end_ns - work.start_ns;
+    bool ends_in_long_gap = turn->loop && is_long_gap(turn, gap_ns, false);
+    if (!ends_in_long_gap && !is_looping(turn, &whole, last->end_ns)) {
+        if (turn->loop && gap_ns > interval_length_ns(&span) / 2)
+            whole.samples = work.samples;
+        report(turn, &whole, span, STALL_TURN, sink, context);
+        return true;
+    }
+
+    if (ends_in_long_gap) {
+        Interval gap = span_of(last->thread, work.start_ns, last->end_ns);
+        gap.finished = last->finished;
+        report(turn, &work, gap, STALL_TURN, sink, context);
+        whole = turn->loop->whole;
+        span.end_ns = work.start_ns;
+    }
+    uint64_t reported_ns = turn->loop ? turn->loop->reported_ns : 0;
+    if (interval_length_ns(&span) - reported_ns >= SHORTEST_SATURATION_NS) {
+        if (last->finished && turn->loop && turn->loop->rounds >= LOOPING_ROUNDS &&
+            turn->home->role)
+            turn->home->role->looped_ns = last->end_ns;
+        report(turn, &whole, span, STALL_SATURATED, sink, context);
+    }
+    return false;
+}
