@@ -1,5 +1,6 @@
 #include "cli/analysis/stack_problems.h"
 
+#include "cli/analysis/jit_advice.h"
 #include "lib/events/object_cache.h"
 
 typedef struct Advice {
@@ -18,8 +19,7 @@ static const Advice end_advice[STACK_END_COUNT] = {
                               "if the host swaps, keep the process in memory"},
     [STACK_CUT_UNMAPPED] = {NULL, "a return address lies in no known mapping, as while code is "
                                   "moved or a stack is switched"},
-    [STACK_CUT_NO_FILE] = {NULL, "dial9d could not read the file",
-                           "see 'dial9ctl doctor', and replace binaries by renaming, not in place"},
+    [STACK_CUT_NO_FILE] = {NULL, "dial9d could not read the file"},
     [STACK_MISSING_BUDGET] = {NULL, "stack copies came faster than dial9d took them",
                               "lower --freq, or see 'dial9ctl status'"},
     [STACK_MISSING_RACE] = {NULL, "the process changed its mappings at that moment"},
@@ -30,17 +30,14 @@ static const Advice end_advice[STACK_END_COUNT] = {
 
 static const Advice not_taken = {"not_taken", "no stack was recorded", "see 'dial9ctl status'"};
 static const Advice jit_unwinding = {NULL,
-                                     "generated code keeps no frame pointer that can be followed",
-                                     "run Java with -XX:+PreserveFramePointer"};
-static const Advice no_perf_map = {
-    "no_perf_map", "no perf map names this generated code",
-    "run Node.js with --perf-basic-prof, or .NET with DOTNET_PerfMapEnabled=1; for Java, run "
-    "'jcmd PID Compiler.perfmap'"};
+                                     "generated code keeps no frame pointer that can be followed"};
+static const Advice no_perf_map = {"no_perf_map", "no perf map names this generated code"};
+static const Advice unreadable = {"no_build_id", "dial9d could not read the file"};
 static const Advice stripped = {"no_symbol", "the file has no symbol for the code",
                                 "pass --debug-dir with its debug file, or set DEBUGINFOD_URLS"};
 static const Advice no_build_id = {
     "no_build_id", "no symbol was found, and there is no build id to find a debug file by",
-    "record a readable, unstripped binary, or link it with --build-id"};
+    "record an unstripped binary, or link it with --build-id"};
 static const Advice kernel_unnamed = {"no_kernel_symbol", "the kernel gave no name for the code",
                                       "see 'dial9ctl doctor'"};
 static const Advice module_warning = {"module", "frames may lack lines and inlined calls",
@@ -105,7 +102,7 @@ static StackProblem *problem_of(StackProblems *problems, const char *kind, Advic
     TraceModule file = module ? *module : (TraceModule){0};
     file.bias = 0;
     const TraceModule *shown = module ? trace_module_intern(&file) : NULL;
-    g_autofree char *key = g_strdup_printf("%s %s %p", kind, advice.reason, shown);
+    g_autofree char *key = g_strdup_printf("%s %s %p %p", kind, advice.reason, advice.fix, shown);
     StackProblem *problem = g_hash_table_lookup(problems->by_key, key);
     if (!problem) {
         problem = g_new(StackProblem, 1);
@@ -124,39 +121,61 @@ static bool is_generated(const TraceModule *module)
            (g_str_has_prefix(path, "/tmp/perf-") && g_str_has_suffix(path, ".map"));
 }
 
-static StackProblem *end_problem(StackProblems *problems, const TraceStack *stack)
+/* The daemon's words are shown in any case. Only a file that changed has a known fix. */
+static const char *fix_for_unreadable(const TraceModule *module)
+{
+    bool has_changed = module && module->problem && strstr(module->problem, "modified");
+    return has_changed ? "replace binaries by renaming, not in place" : NULL;
+}
+
+static StackProblem *end_problem(StackProblems *problems, const TraceProcess *process,
+                                 const TraceStack *stack)
 {
     bool is_missing = trace_stack_is_missing(stack);
     const TraceModule *module =
         !is_missing && stack->depth ? stack->frames[stack->depth - 1]->module : NULL;
-    Advice advice = stack->end == STACK_CUT_NO_RULE && is_generated(module)
-                        ? jit_unwinding
-                        : end_advice[stack->end];
+    Advice advice = end_advice[stack->end];
+    if (stack->end == STACK_CUT_NO_RULE && is_generated(module)) {
+        advice = jit_unwinding;
+        advice.fix = jit_advice(process, stack).for_unwinding;
+    } else if (stack->end == STACK_CUT_NO_FILE) {
+        advice.fix = fix_for_unreadable(module);
+    }
     advice.reason = trace_stack_end_name(stack->end);
     return problem_of(problems, is_missing ? "missing" : "cut", advice, module);
 }
 
-static Advice naming_advice(const TraceModule *module)
+static Advice naming_advice(const TraceModule *module, JitAdvice jit)
 {
     if (!module)
         return kernel_unnamed;
+    /* With a problem, there is a perf map that the daemon refused, and no flag would help. */
     if (is_generated(module))
-        return no_perf_map;
-    return module->build_id ? stripped : no_build_id;
+        return (Advice){no_perf_map.reason, no_perf_map.cause,
+                        module->problem ? NULL : jit.for_names};
+    if (module->build_id)
+        return stripped;
+    return module->problem
+               ? (Advice){unreadable.reason, unreadable.cause, fix_for_unreadable(module)}
+               : no_build_id;
 }
 
-static Verdict *judge(StackProblems *problems, const TraceStack *stack)
+static Verdict *judge(StackProblems *problems, const TraceProcess *process, const TraceStack *stack)
 {
     Verdict *verdict = g_new0(Verdict, 1);
     verdict->problems = g_ptr_array_new();
     if (stack->end != STACK_WHOLE && !trace_stack_is_shed(stack))
-        g_ptr_array_add(verdict->problems, end_problem(problems, stack));
+        g_ptr_array_add(verdict->problems, end_problem(problems, process, stack));
 
+    JitAdvice jit = {0};
     for (uint32_t i = 0; i < stack->depth; i++) {
         const TraceFrame *frame = stack->frames[i];
         StackProblem *problem = NULL;
+        if (!frame->function && !verdict->has_unnamed)
+            jit = jit_advice(process, stack);
         if (!frame->function)
-            problem = problem_of(problems, "unnamed", naming_advice(frame->module), frame->module);
+            problem =
+                problem_of(problems, "unnamed", naming_advice(frame->module, jit), frame->module);
         else if (frame->module && frame->module->problem && !frame->file)
             problem = problem_of(problems, "warning", module_warning, frame->module);
         if (problem && !g_ptr_array_find(verdict->problems, problem, NULL))
@@ -169,7 +188,8 @@ static Verdict *judge(StackProblems *problems, const TraceStack *stack)
     return &flawless;
 }
 
-void stack_problems_add(StackProblems *problems, const TraceStack *stack)
+void stack_problems_add(StackProblems *problems, const TraceProcess *process,
+                        const TraceStack *stack)
 {
     if (!stack) {
         if (!problems->not_taken)
@@ -179,7 +199,7 @@ void stack_problems_add(StackProblems *problems, const TraceStack *stack)
     }
     const Verdict *verdict = object_cache_get(&problems->verdicts, stack);
     if (!verdict)
-        verdict = object_cache_put(&problems->verdicts, stack, judge(problems, stack));
+        verdict = object_cache_put(&problems->verdicts, stack, judge(problems, process, stack));
     if (verdict == &flawless)
         return;
     problems->unnamed += verdict->has_unnamed;

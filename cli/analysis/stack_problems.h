@@ -18,7 +18,8 @@ StackProblems *stack_problems_new(void);
 void stack_problems_free(StackProblems *problems);
 
 /* NULL is a stack that is missing altogether. One stack may count towards several problems. */
-void stack_problems_add(StackProblems *problems, const TraceStack *stack);
+void stack_problems_add(StackProblems *problems, const TraceProcess *process,
+                        const TraceStack *stack);
 
 /* Of StackProblem: cut and missing stacks before the others, and then the commonest first. */
 const GPtrArray *stack_problems_sorted(StackProblems *problems);

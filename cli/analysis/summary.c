@@ -101,10 +101,10 @@ static void count_stacks(Summary *summary, StackCounts *counts, unsigned slot, u
         summary->stack_ends[stack.end] += count;
 }
 
-static void count_stack(Summary *summary, StackCounts *counts, const TraceStack *stack)
+static void count_stack(Summary *summary, StackCounts *counts, const TraceEvent *event)
 {
-    count_stacks(summary, counts, stack_slot(stack), 1);
-    stack_problems_add(summary->stack_problems, stack);
+    count_stacks(summary, counts, stack_slot(event->stack), 1);
+    stack_problems_add(summary->stack_problems, event->thread->process, event->stack);
 }
 
 static void add_to_total(StackTotal *total, uint64_t amount, uint64_t count, uint64_t largest)
@@ -136,15 +136,15 @@ static bool add_event(void *context, const TraceEvent *event)
         row->switches++;
         row->preemptions += event->detail == THREAD_RUNNABLE;
         if (trace_event_needs_stack(event))
-            count_stack(summary, &summary->wait_stacks, event->stack);
+            count_stack(summary, &summary->wait_stacks, event);
     } else if (event->type == EVENT_SAMPLE) {
         row_of(summary, event->thread)->samples++;
-        count_stack(summary, &summary->sample_stacks, event->stack);
+        count_stack(summary, &summary->sample_stacks, event);
         stack_totals_entry(summary->cpu_totals, event->thread, THREAD_RUNNING, event->stack)
             ->amount++;
     } else if (event->type != EVENT_SWITCH_IN && event->type != EVENT_WAKEUP) {
         if (trace_event_needs_stack(event))
-            count_stack(summary, &summary->sample_stacks, event->stack);
+            count_stack(summary, &summary->sample_stacks, event);
         if (event->type == EVENT_PERF_SAMPLE)
             add_perf_sample(summary, event);
         memory_use_add(summary->memory, event);

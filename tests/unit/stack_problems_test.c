@@ -1,6 +1,8 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/analysis/stack_problems.h"
 
+static const TraceProcess *process = &(TraceProcess){.name = "node"};
+
 /* Two frames in one module, at offsets of their own. */
 static void add_stacks(StackProblems *problems, unsigned count, TraceModule module,
                        const char *function, TraceStackEnd end)
@@ -13,7 +15,7 @@ static void add_stacks(StackProblems *problems, unsigned count, TraceModule modu
     const TraceStack *stack = trace_stack_intern(
         &(TraceStack){.end = end, .depth = G_N_ELEMENTS(frames), .frames = frames});
     while (count--)
-        stack_problems_add(problems, stack);
+        stack_problems_add(problems, process, stack);
     trace_unref(stack);
     for (size_t i = 0; i < G_N_ELEMENTS(frames); i++)
         trace_unref(frames[i]);
@@ -30,7 +32,7 @@ static void test_problems_are_counted_by_module_and_cause(void)
     add_stacks(problems, 4, (TraceModule){.path = "app", .build_id = "abcd"}, NULL,
                STACK_CUT_DEPTH);
     add_stacks(problems, 2, (TraceModule){.path = "big", .problem = "huge"}, "main", STACK_WHOLE);
-    stack_problems_add(problems, NULL);
+    stack_problems_add(problems, process, NULL);
 
     g_autoptr(GString) text = g_string_new(NULL);
     const GPtrArray *sorted = stack_problems_sorted(problems);
@@ -51,13 +53,49 @@ static void test_problems_are_counted_by_module_and_cause(void)
     stack_problems_free(problems);
 }
 
-static void test_generated_code_gets_its_own_advice_also_when_named(void)
+static void test_advice_fits_the_cause_or_there_is_none(void)
 {
-    StackProblems *problems = stack_problems_new();
-    add_stacks(problems, 1, (TraceModule){.path = "/tmp/perf-7.map"}, "run", STACK_CUT_NO_RULE);
-    const StackProblem *problem = stack_problems_sorted(problems)->pdata[0];
-    g_assert_nonnull(strstr(problem->fix, "PreserveFramePointer"));
-    stack_problems_free(problems);
+    static const struct {
+        const char *program;
+        TraceModule module;
+        const char *function;
+        TraceStackEnd end;
+        const char *fix; /* a glob, for every problem of the stack */
+    } cases[] = {
+        {"java", {.path = "/tmp/perf-7.map"}, "run", STACK_CUT_NO_RULE, "*PreserveFramePointer"},
+        {"java", {.path = "[anon]"}, NULL, STACK_WHOLE, "run 'jcmd*"},
+        {"beam.smp", {.path = "[anon]"}, NULL, STACK_CUT_NO_RULE, "*+JPperf true"},
+        {"python3", {.path = "[anon]"}, NULL, STACK_CUT_NO_RULE, ""},
+        {"node",
+         {.path = "[anon]", .problem = "the perf map is a symbolic link"},
+         NULL,
+         STACK_WHOLE,
+         ""},
+        {"old",
+         {.path = "old", .problem = "not 64-bit little-endian code"},
+         NULL,
+         STACK_CUT_NO_FILE,
+         ""},
+        {"app",
+         {.path = "app", .problem = "the file was modified after it was mapped"},
+         NULL,
+         STACK_CUT_NO_FILE,
+         "*by renaming*"},
+    };
+    const TraceProcess *usual = process;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_test_message("case %zu", i);
+        StackProblems *problems = stack_problems_new();
+        process = &(TraceProcess){.name = cases[i].program};
+        add_stacks(problems, 1, cases[i].module, cases[i].function, cases[i].end);
+        const GPtrArray *sorted = stack_problems_sorted(problems);
+        g_assert_cmpuint(sorted->len, >, 0);
+        for (guint j = 0; j < sorted->len; j++)
+            g_assert_true(g_pattern_match_simple(cases[i].fix,
+                                                 ((StackProblem *)sorted->pdata[j])->fix ?: ""));
+        stack_problems_free(problems);
+    }
+    process = usual;
 }
 
 static void test_long_names_lose_only_their_arguments(void)
@@ -91,8 +129,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/stack_problems/counted_by_module_and_cause",
                     test_problems_are_counted_by_module_and_cause);
-    g_test_add_func("/stack_problems/generated_code_gets_its_own_advice_also_when_named",
-                    test_generated_code_gets_its_own_advice_also_when_named);
+    g_test_add_func("/stack_problems/advice_fits_the_cause_or_there_is_none",
+                    test_advice_fits_the_cause_or_there_is_none);
     g_test_add_func("/stack_problems/long_names_lose_only_their_arguments",
                     test_long_names_lose_only_their_arguments);
     g_test_add_func("/stack_problems/a_huge_name_is_abridged", test_a_huge_name_is_abridged);
