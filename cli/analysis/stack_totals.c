@@ -15,13 +15,16 @@ struct StackTotals {
 static guint hash_stack(const void *key)
 {
     const StackTotal *total = key;
+    if (total->packed)
+        return packed_stack_hash(total->packed) + total->state;
     return (total->stack ? total->stack->object.hash : 0) + total->state;
 }
 
 static gboolean same_stack(const void *a, const void *b)
 {
     const StackTotal *first = a, *second = b;
-    return first->stack == second->stack && first->state == second->state;
+    return first->state == second->state && packed_stack_equal(first->packed, second->packed) &&
+           (first->packed || first->stack == second->stack);
 }
 
 static guint hash_stack_and_name(const void *key)
@@ -49,6 +52,7 @@ static void free_total(void *data)
 {
     StackTotal *total = data;
     trace_unref(total->stack);
+    packed_stack_free(total->packed);
     trace_unref(total->thread);
     g_free(total);
 }
@@ -95,8 +99,12 @@ static StackTotal *find_or_add(StackTotals *totals, const TraceThread *thread, T
     StackTotal key = {totals->is_exact ? stack
                                        : cached_names_only_stack(&totals->names_only_stacks, stack),
                       thread, .state = state};
+    if (totals->ignores_thread && stack_weight(key.stack) > 1)
+        key.packed = packed_stack_new(g_steal_pointer(&key.stack));
     StackTotal *total = g_hash_table_lookup(totals->set, &key);
-    if (!total) {
+    if (total) {
+        packed_stack_free(key.packed);
+    } else {
         total = g_memdup2(&key, sizeof(key));
         trace_ref(total->stack);
         trace_ref(total->thread);
@@ -126,8 +134,18 @@ static int larger_first(const void *a, const void *b)
     return (first->amount < second->amount) - (first->amount > second->amount);
 }
 
-const GPtrArray *stack_totals_sorted(StackTotals *totals)
+const GPtrArray *stack_totals_top(StackTotals *totals, unsigned limit)
 {
     g_ptr_array_sort(totals->list, larger_first);
+    for (guint i = 0; i < MIN(limit, totals->list->len); i++) {
+        StackTotal *total = totals->list->pdata[i];
+        if (total->packed && !total->stack)
+            total->stack = packed_stack_unpack(total->packed);
+    }
     return totals->list;
+}
+
+const GPtrArray *stack_totals_sorted(StackTotals *totals)
+{
+    return stack_totals_top(totals, G_MAXUINT);
 }

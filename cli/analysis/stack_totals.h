@@ -1,6 +1,7 @@
 /* Sums an amount by stack. Stacks that look alike count as one. */
 #pragma once
 
+#include "cli/analysis/packed_stack.h"
 #include "lib/events/event.h"
 
 typedef struct StackTotal {
@@ -11,6 +12,7 @@ typedef struct StackTotal {
     uint64_t amount;
     uint64_t count;
     uint64_t largest;
+    PackedStack *packed; /* a deep stack waits here, and `stack` is NULL, until the sort */
 } StackTotal;
 
 /* The state of a total that is not kept apart by state. */
@@ -21,8 +23,7 @@ typedef struct StackTotals StackTotals;
 /* Totals are kept apart by state and, if asked, by the name of the thread. */
 StackTotals *stack_totals_new(bool by_thread_name);
 
-/* Keeps each thread apart, and each stack with its addresses and lines in place of its names alone.
- */
+/* Keeps each thread apart, and keeps the addresses and lines of each stack, not only its names. */
 StackTotals *stack_totals_new_exact(void);
 void stack_totals_free(StackTotals *totals);
 
@@ -32,5 +33,8 @@ StackTotal *stack_totals_entry(StackTotals *totals, const TraceThread *thread, T
 
 /* The StackTotals, largest amount first. They belong to `totals`. */
 const GPtrArray *stack_totals_sorted(StackTotals *totals);
+
+/* The same, but only the first `limit` are sure to have their `stack`, which saves memory. */
+const GPtrArray *stack_totals_top(StackTotals *totals, unsigned limit);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackTotals, stack_totals_free)

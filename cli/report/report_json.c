@@ -117,7 +117,7 @@ static json_t *cpus_json(const Summary *summary)
 
 static json_t *top_stacks_json(StackTotals *totals, unsigned limit)
 {
-    const GPtrArray *sorted = stack_totals_sorted(totals);
+    const GPtrArray *sorted = stack_totals_top(totals, limit);
     json_t *array = json_array();
     for (guint i = 0; i < MIN(sorted->len, limit); i++) {
         const StackTotal *total = sorted->pdata[i];

@@ -144,7 +144,7 @@ static void print_total(const StackTotal *total, uint64_t all)
 
 static void print_top_stacks(const char *kind, StackTotals *totals, unsigned limit)
 {
-    const GPtrArray *sorted = stack_totals_sorted(totals);
+    const GPtrArray *sorted = stack_totals_top(totals, limit);
     uint64_t all = 0;
     for (guint i = 0; i < sorted->len; i++)
         all += ((const StackTotal *)sorted->pdata[i])->amount;

@@ -1,6 +1,7 @@
 #include "daemon/stacks/resolver.h"
 
 #include "daemon/stacks/runtimes/jit_names.h"
+#include "lib/events/object_cache.h"
 
 #define TICKET_COUNT 1024
 #define JOIN_COUNT 16384
@@ -299,7 +300,9 @@ static const TraceStack *join(Resolver *resolver, const TraceStack *kernel, cons
 {
     if (!kernel || !user)
         return kernel ? kernel : user;
-    Join *slot = &resolver->joins[(kernel->object.index * 1021 + user->object.index) % JOIN_COUNT];
+    /* The deeper a stack, the fewer slots it may take, which bounds the memory that joins hold. */
+    uint32_t slots = JOIN_COUNT / stack_weight(user);
+    Join *slot = &resolver->joins[(kernel->object.index * 1021 + user->object.index) % slots];
     if (slot->kernel != kernel || slot->user != user) {
         Join old = *slot;
         *slot = (Join){trace_ref(kernel), trace_ref(user), concatenate(kernel, user)};

@@ -1,6 +1,7 @@
 #include "lib/digest/digest.h"
 
 #include "lib/events/fields.h"
+#include "lib/events/object_cache.h"
 
 #define MAX_THREADS 4096
 #define MAX_TOTALS 32768
@@ -136,7 +137,8 @@ DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState s
 {
     DigestTotal key = {.thread = row->thread, .stack = names_only, .state = state};
     DigestTotal *total = g_hash_table_lookup(digest->totals_by_key, &key);
-    if (!total && digest->totals->len >= digest->max_totals) {
+    bool is_too_deep = digest->extra_stack_weight >= MAX_TOTALS && stack_weight(names_only) > 1;
+    if (!total && (digest->totals->len >= digest->max_totals || is_too_deep)) {
         key.stack = digest->other_stack;
         total = g_hash_table_lookup(digest->totals_by_key, &key);
     }
@@ -144,6 +146,7 @@ DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState s
         return total;
     total = g_memdup2(&key, sizeof(key));
     trace_ref(total->stack);
+    digest->extra_stack_weight += stack_weight(total->stack) - 1;
     g_ptr_array_add(digest->totals, total);
     g_hash_table_add(digest->totals_by_key, total);
     return total;

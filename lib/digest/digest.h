@@ -85,6 +85,7 @@ typedef struct Digest {
 
     unsigned max_threads;
     unsigned max_totals;
+    unsigned extra_stack_weight; /* what deep stacks among the totals weigh beyond ordinary ones */
     GHashTable *threads_by_object;
     GHashTable *totals_by_key;
     const TraceStack *other_stack;

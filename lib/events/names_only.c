@@ -1,5 +1,7 @@
 #include "lib/events/names_only.h"
 
+#define RECENT_FRAMES 16
+
 const char *module_name(const TraceModule *module)
 {
     const char *path = module->path ? module->path : "[unknown]";
@@ -23,8 +25,16 @@ static const TraceFrame *names_only_frame(const TraceFrame *frame)
 const TraceStack *names_only_stack(const TraceStack *stack)
 {
     g_autoptr(GPtrArray) frames = g_ptr_array_new_full(stack->depth, trace_release);
-    for (uint32_t i = 0; i < stack->depth; i++)
-        g_ptr_array_add(frames, (void *)names_only_frame(stack->frames[i]));
+    /* A deep stack is mostly a recursion, so a frame has often been stripped just before. */
+    uint32_t last_seen[RECENT_FRAMES] = {0};
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        const TraceFrame *frame = stack->frames[i];
+        uint32_t *last = &last_seen[frame->object.index % RECENT_FRAMES];
+        bool is_repeat = i > 0 && stack->frames[*last] == frame;
+        g_ptr_array_add(frames, is_repeat ? trace_ref(frames->pdata[*last])
+                                          : (void *)names_only_frame(frame));
+        *last = i;
+    }
     return trace_stack_intern(&(TraceStack){
         .end = stack->end == STACK_WHOLE ? STACK_WHOLE : STACK_CUT_UNKNOWN,
         .depth = stack->depth,

@@ -16,7 +16,7 @@ static void forget_all(ObjectCache *cache)
         trace_unref(entry->object);
     }
     g_array_set_size(cache->entries, 0);
-    cache->count = 0;
+    cache->weight = 0;
 }
 
 void object_cache_clear(ObjectCache *cache)
@@ -28,12 +28,12 @@ void object_cache_clear(ObjectCache *cache)
 
 void *object_cache_put(ObjectCache *cache, const void *object, void *value)
 {
-    if (cache->count == MAX_CACHED_OBJECTS)
+    if (cache->weight >= MAX_CACHED_OBJECTS)
         forget_all(cache);
     uint32_t index = ((const TraceObject *)object)->index;
     if (index >= cache->entries->len)
         g_array_set_size(cache->entries, index + 1);
     g_array_index(cache->entries, CachedValue, index) = (CachedValue){trace_ref(object), value};
-    cache->count++;
+    cache->weight += ((const TraceObject *)object)->kind == OBJECT_STACK ? stack_weight(object) : 1;
     return value;
 }

@@ -3,6 +3,15 @@
 
 #include "lib/events/model.h"
 
+/* From this depth on, a table that is bounded by its number of stacks must look at their size. */
+#define DEEP_STACK_FRAMES 128
+
+/* How many ordinary stacks this one counts as, in such a table. NULL counts as one. */
+static inline uint32_t stack_weight(const TraceStack *stack)
+{
+    return stack && stack->depth >= DEEP_STACK_FRAMES ? stack->depth / (DEEP_STACK_FRAMES / 2) : 1;
+}
+
 typedef struct CachedValue {
     const void *object; /* a reference, which keeps its index from going to another */
     void *value;
@@ -10,7 +19,7 @@ typedef struct CachedValue {
 
 typedef struct ObjectCache {
     GArray *entries; /* by object index */
-    size_t count;
+    size_t weight;   /* the number of objects, with stacks counted by stack_weight() */
     GDestroyNotify free_value;
 } ObjectCache;
 
