@@ -1,198 +1,19 @@
 #include "lib/stalls/detector.h"
 
-#include "lib/stalls/load.h"
 #include "lib/stalls/user_code.h"
-#include "lib/stalls/wait_end.h"
+#include "lib/stalls/watch.h"
 
 /* A thread that has waited at homes more often than this was not born for one request. */
 #define MAX_WAITS_OF_REQUEST 8
 
-/* What a thread's present wait is to its turns. */
-typedef enum Stance {
-    STANCE_UNDECIDED, /* it has no stack yet, or was not seen to begin */
-    STANCE_AT_HOME,
-    STANCE_IN_TURN,
-} Stance;
+#define LONGEST_TURN_NS (30 * NS_PER_S) /* in which a thread keeps coming back to one site */
 
-/* The latest wait that was a stall, to which the thread's next intervals may still belong. */
-typedef struct OpenStall {
-    Stall stall;         /* holds references */
-    uint64_t attempt_ns; /* when its last wait began */
-    uint64_t ran_ns;     /* since that wait */
-} OpenStall;
-
-/* The note that the timeline keeps for each live thread. */
-typedef struct Watch {
-    const TraceThread *thread; /* a reference; the name under which it joined its pool */
-    Pool *pool;
-    OpenStall *open;
-
-    uint64_t wait_ns; /* when the wait that the next four describe began */
-    Site *site;
-    uint8_t stance;
-    uint8_t wait_kind;
-    bool is_stall;
-
-    uint8_t home_waits;
-    uint64_t born_ns; /* if it may have been born for one request; else 0 */
-    Turn turn;
-    Load load;
-} Watch;
-
-struct StallDetector {
-    Timeline *timeline;
-    WaitClassifier *classifier;
-    Roles *roles;
-    StallSinks sinks;
-};
-
-static void emit(void *context, const Stall *stall)
+void detector_emit(void *context, const Stall *stall)
 {
     const StallSinks *sinks = &((const StallDetector *)context)->sinks;
     if (sinks->stall)
         sinks->stall(sinks->context, stall);
 }
-
-static const Role *role_of(const Watch *watch)
-{
-    return watch->turn.home ? watch->turn.home->role : NULL;
-}
-
-/* Waits and delays */
-
-static Certainty certainty_of(const Watch *watch, const Interval *interval)
-{
-    if (watch->is_stall)
-        return STALL_CERTAIN;
-    /* Waiting for an answer looks like waiting for a request, until the thread's turns are known.
-     */
-    bool may_be_answer = interval->wait_kind == WAIT_INPUT || interval->wait_kind == WAIT_UNKNOWN;
-    return may_be_answer && thread_is_recorded(interval->waker) && !role_is_known(role_of(watch)) &&
-                   !trace_stack_is_missing(interval->stack) && !wait_was_cut_short(interval)
-               ? STALL_DOUBTFUL
-               : STALL_IDLE;
-}
-
-static void weigh(const StallDetector *detector, const Watch *watch, Stall *stall)
-{
-    const Site *home = watch->turn.home;
-    const Interval *interval = &stall->interval;
-    stall->usual_ns = watch->turn.start_ns ? role_usual_ns(role_of(watch)) : 0;
-    stall->lost_ns = stall_length_ns(stall) - MIN(stall->usual_ns, stall_length_ns(stall));
-    stall->is_background =
-        ((home && home->is_background) || stack_is_background(interval->stack)) &&
-        !wait_classify(detector->classifier, interval->state, interval->stack).is_declared;
-}
-
-static void note_stall(Watch *watch, const Stall *stall)
-{
-    Work *work = &watch->turn.work;
-    if (stall->certainty == STALL_CERTAIN && watch->turn.start_ns)
-        work->longest_stall_ns = MAX(work->longest_stall_ns, stall_length_ns(stall));
-}
-
-static void close_stall(StallDetector *detector, Watch *watch)
-{
-    g_autofree OpenStall *open = g_steal_pointer(&watch->open);
-    weigh(detector, watch, &open->stall);
-    note_stall(watch, &open->stall);
-    emit(detector, &open->stall);
-    stall_release(&open->stall);
-}
-
-/* Whether an interval is a later sighting of the stall's wait, or a later attempt at its lock. */
-static bool resumes(const OpenStall *open, const Interval *interval)
-{
-    const Interval *last = &open->stall.interval;
-    return interval->state == last->state &&
-           (last->finished ? interval->stack == last->stack && wait_may_be_retried(last)
-                           : interval->entered_ns == open->attempt_ns);
-}
-
-/* It borrows from the interval. A stall that resumes keeps its start. */
-static Stall stall_up_to(const Watch *watch, const Interval *interval)
-{
-    Interval whole = *interval;
-    if (watch->open && resumes(watch->open, interval)) {
-        whole.entered_ns = stall_start_ns(&watch->open->stall);
-        whole.entry_seen = watch->open->stall.interval.entry_seen;
-    }
-    Stall stall = stall_of_interval(&whole);
-    stall.certainty = certainty_of(watch, interval);
-    return stall;
-}
-
-static void hold_stall(Watch *watch, const Stall *stall, const Interval *interval)
-{
-    OpenStall next = {stall_keep(stall), interval->entered_ns};
-    if (watch->open)
-        stall_release(&watch->open->stall);
-    else
-        watch->open = g_new(OpenStall, 1);
-    *watch->open = next;
-}
-
-static bool follows_wakeup(const Stall *stall, const Interval *interval)
-{
-    return stall->interval.finished && interval->state == THREAD_RUNNABLE &&
-           interval->entered_ns == stall->interval.end_ns;
-}
-
-/* Returns whether the interval is accounted for. */
-static bool continue_stall(StallDetector *detector, Watch *watch, const Interval *interval)
-{
-    OpenStall *open = watch->open;
-    if (resumes(open, interval)) {
-        Stall stall = stall_up_to(watch, interval);
-        hold_stall(watch, &stall, interval);
-        return true;
-    }
-    bool is_part = follows_wakeup(&open->stall, interval);
-    if (is_part)
-        open->stall.end_ns = interval->end_ns;
-    if (interval->state == THREAD_RUNNING)
-        open->ran_ns += interval->end_ns - interval->start_ns;
-    if (open->ran_ns <= MAX_RETRY_NS && wait_may_be_retried(&open->stall.interval) &&
-        (interval->state == THREAD_RUNNING || interval->state == THREAD_RUNNABLE))
-        return is_part;
-
-    /* After a wait that may be idle, the wait for a CPU is also a stall in its own right. */
-    is_part &= open->stall.certainty == STALL_CERTAIN;
-    close_stall(detector, watch);
-    return is_part;
-}
-
-static bool is_reported(const StallDetector *detector, const Stall *stall)
-{
-    return stall->certainty != STALL_IDLE || stall->interval.state == THREAD_BLOCKED ||
-           detector->sinks.wants_idle;
-}
-
-static void report_delay(const StallDetector *detector, const Watch *watch, const Interval *delay,
-                         bool follows_wait, StallSink sink, void *context)
-{
-    if (interval_length_ns(delay) < detector->sinks.shortest_ns)
-        return;
-    Stall stall = stall_of_interval(delay);
-    stall.follows_wait = follows_wait;
-    weigh(detector, watch, &stall);
-    sink(context, &stall);
-}
-
-static void look_for_stall(StallDetector *detector, Watch *watch, const Interval *interval)
-{
-    bool is_part = watch->open && continue_stall(detector, watch, interval);
-    if (interval->state == THREAD_RUNNABLE)
-        report_delay(detector, watch, interval, is_part, emit, detector);
-    if (is_part || !thread_state_is_wait(interval->state) ||
-        interval_length_ns(interval) < detector->sinks.shortest_ns)
-        return;
-    Stall stall = stall_up_to(watch, interval);
-    if (is_reported(detector, &stall))
-        hold_stall(watch, &stall, interval);
-}
-
-/* Turns */
 
 static void count_turn(StallDetector *detector, const Watch *watch, const Site *home,
                        uint64_t start_ns, uint64_t end_ns)
@@ -215,7 +36,7 @@ static void show_load(const Watch *watch, const Load *load, StallSink sink, void
 /* The next window begins at `time_ns`. */
 static void end_load(StallDetector *detector, Watch *watch, uint64_t time_ns)
 {
-    show_load(watch, &watch->load, emit, detector);
+    show_load(watch, &watch->load, detector_emit, detector);
     watch->load = (Load){time_ns};
 }
 
@@ -229,14 +50,14 @@ static inline void add_load(StallDetector *detector, Watch *watch, uint64_t end_
     else if (load_add_turn(&watch->load, end_ns, length_ns - turn->work.waited_ns,
                            turn->work.queued_ns) &&
              load_close_window(&watch->load, end_ns, &last))
-        show_load(watch, &last, emit, detector);
+        show_load(watch, &last, detector_emit, detector);
 }
 
 static inline void end_turn(StallDetector *detector, Watch *watch, uint64_t time_ns, bool is_seen)
 {
     Turn *turn = &watch->turn;
     if (G_UNLIKELY(watch->open))
-        close_stall(detector, watch);
+        wait_stalls_close(detector, watch);
     if (!turn->start_ns)
         return;
     /* A turn from birth counts only if the thread's exit ends it. */
@@ -244,7 +65,7 @@ static inline void end_turn(StallDetector *detector, Watch *watch, uint64_t time
         bool is_one =
             time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS ||
             turn_judge(turn, &(Interval){watch->thread, time_ns, time_ns, .finished = is_seen},
-                       emit, detector);
+                       detector_emit, detector);
         if (is_one && is_seen && turn->is_whole)
             count_turn(detector, watch, turn->home, turn->start_ns, time_ns);
         add_load(detector, watch, time_ns);
@@ -265,6 +86,13 @@ static void classify_wait(const StallDetector *detector, Watch *watch, const Int
     watch->is_stall = place->class.is_stall;
 }
 
+/* A thread may take up another job for good, as one does that begins to stream to a replica. */
+static bool has_moved_to(const Turn *turn, const Site *site, const Interval *wait)
+{
+    return turn->sites & site->bit && turn->start_ns &&
+           wait->entered_ns - turn->start_ns > LONGEST_TURN_NS;
+}
+
 /* A wait that cannot be placed may be at a home, so it ends the turn, at an unknown point. */
 static void enter_wait(StallDetector *detector, Watch *watch, const Interval *wait)
 {
@@ -273,8 +101,8 @@ static void enter_wait(StallDetector *detector, Watch *watch, const Interval *wa
     Site *site = watch->site;
     watch->wait_ns = wait->entered_ns;
     watch->stance = STANCE_IN_TURN;
-    if (watch->is_stall ||
-        (site && site != turn->home && !site_admit(site, turn->home, &turn->sites)))
+    if (watch->is_stall || (site && site != turn->home && !has_moved_to(turn, site, wait) &&
+                            !site_admit(site, turn->home, &turn->sites)))
         return;
     end_turn(detector, watch, wait->entered_ns, site != NULL);
     watch->stance = STANCE_AT_HOME;
@@ -318,8 +146,6 @@ static void follow_wait(StallDetector *detector, Watch *watch, Interval *wait)
     if (!wait->is_stall && length_ns >= SHORTEST_LONG_TURN_NS)
         wait->is_stall = turn_finds_long(turn, length_ns);
 }
-
-/* Threads */
 
 /* Until the pool is known to have such threads, one that is born learns its homes like any other.
  */
@@ -377,7 +203,7 @@ static void on_interval(void *context, void **note, Interval *interval)
             turn->work.queued_ns += interval->end_ns - MAX(interval->start_ns, turn->work.start_ns);
     }
     if (watch->open || interval_length_ns(interval) >= detector->sinks.shortest_ns)
-        look_for_stall(detector, watch, interval);
+        wait_stalls_add(detector, watch, interval);
 }
 
 static void on_wait(void *context, void **note, const Interval *wait)
@@ -392,7 +218,7 @@ static void on_sample(void *context, void **note, const TraceEvent *sample)
 {
     Watch *watch = watch_of(context, note, sample->thread);
     if (watch->turn.start_ns)
-        turn_add_sample(&watch->turn, sample, emit, context);
+        turn_add_sample(&watch->turn, sample, detector_emit, context);
 }
 
 static void on_birth(void *context, void **note, const TraceEvent *wakeup)
@@ -432,8 +258,7 @@ static void free_watch(Watch *watch)
 static void on_end(void *context, void *note, uint64_t time_ns, bool has_exited)
 {
     Watch *watch = note;
-    if (watch->open)
-        close_stall(context, watch);
+    wait_stalls_close(context, watch);
     if (!has_exited)
         end_turn(context, watch, time_ns, false);
     else if (watch->born_ns && watch->pool)
@@ -447,8 +272,7 @@ static void reset_thread(void *detector, void **note, G_GNUC_UNUSED const Interv
     Watch *watch = g_steal_pointer(note);
     if (!watch)
         return;
-    if (watch->open)
-        close_stall(detector, watch);
+    wait_stalls_close(detector, watch);
     free_watch(watch);
 }
 
@@ -492,16 +316,6 @@ typedef struct Showing {
     void *context;
 } Showing;
 
-static void show_wait(const Showing *showing, Watch *watch, Stall stall)
-{
-    const StallDetector *detector = showing->detector;
-    if (!is_reported(detector, &stall) || stall_length_ns(&stall) < detector->sinks.shortest_ns)
-        return;
-    weigh(detector, watch, &stall);
-    note_stall(watch, &stall);
-    showing->sink(showing->context, &stall);
-}
-
 static void show_thread(void *context, void **note, const Interval *interval)
 {
     const Showing *showing = context;
@@ -519,17 +333,7 @@ static void show_thread(void *context, void **note, const Interval *interval)
     open.wait_kind = is_wait ? watch.wait_kind : WAIT_UNKNOWN;
     open.is_stall = is_wait && watch.is_stall;
 
-    bool goes_on = watch.open && resumes(watch.open, &open);
-    bool is_part = watch.open && follows_wakeup(&watch.open->stall, &open);
-    if (watch.open && !goes_on) {
-        Stall last = watch.open->stall;
-        last.end_ns = is_part ? open.end_ns : last.end_ns;
-        show_wait(showing, &watch, last);
-    }
-    if (is_wait)
-        show_wait(showing, &watch, stall_up_to(&watch, &open));
-    else if (open.state == THREAD_RUNNABLE)
-        report_delay(detector, &watch, &open, is_part, showing->sink, showing->context);
+    wait_stalls_show(detector, &watch, &open, showing->sink, showing->context);
     show_load(&watch, &watch.load, showing->sink, showing->context);
     if (watch.turn.start_ns && watch.turn.home->stack && open.state != THREAD_UNKNOWN &&
         !(is_wait && watch.stance == STANCE_AT_HOME) &&

@@ -259,8 +259,9 @@ static bool lies_within(const Site *site, const Site *home)
         return true;
     if (site->is_cut || home->is_cut)
         return site->handicap > home->handicap;
-    /* One loop often has two calls side by side, with and without a timeout. */
-    return site->depth + site->handicap > home->depth + home->handicap + (site->kind == home->kind);
+    /* A queue or a poller often has two calls side by side, with and without a timeout. */
+    bool may_be_twin = site->kind == home->kind && site->kind != WAIT_INPUT;
+    return site->depth + site->handicap > home->depth + home->handicap + may_be_twin;
 }
 
 /* A thread that passed a site once, as it started, has not shown that it will come back. */
