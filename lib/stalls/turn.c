@@ -8,23 +8,25 @@
 
 #include "lib/stalls/user_code.h"
 
+#include <math.h>
+
 #define LOOPING_ROUNDS 3
 #define LONGEST_SATURATION_NS (10 * NS_PER_S) /* a longer one is reported in pieces */
 #define LONGEST_TICK_NS (50 * NS_PER_MS)
 
-/*
- * Rounds are sampled at random, so the time between two exceeds 16 times its mean once in ten
- * million. A mean that comes from few rounds needs a wider margin.
- */
-#define GAP_FACTOR(rounds) (16 + 100 / (rounds))
+/* A time between two rounds stands out if chance would make it this rarely. */
+#define GAP_CHANCE 1e-8
+#define DOUBTED_ROUNDS 8 /* makes a rate that comes from few rounds count for less */
 
 /* For a role that was saturated just now, so many samples with no round are still chance. */
 #define CHANCE_SAMPLES 40
 
 typedef struct Loop {
     uint64_t rounds;
-    Work whole;   /* from the turn's start to the last round, less what has been reported */
-    Work longest; /* the longest time between two rounds that has not been reported */
+    double passes;      /* the same, but a visit to another callee, there and back, counts as one */
+    uint64_t period_ns; /* of the samples */
+    Work whole;         /* from the turn's start to the last round, less what has been reported */
+    Work longest;       /* the longest time between two rounds that has not been reported */
     uint64_t longest_ns;
     uint64_t reported_ns;
 } Loop;
@@ -114,17 +116,18 @@ static const TraceFrame *loop_callee(const TraceStack *sample, const Site *home)
     return tells ? callee : NULL;
 }
 
-static bool is_round(Turn *turn, const TraceStack *stack)
+/* Returns how much of a pass through the loop the sample shows: none, half or a whole one. */
+static double pass_shown(Turn *turn, const TraceStack *stack)
 {
     if (trace_stack_is_missing(stack))
-        return false;
+        return 0;
     const TraceFrame *callee = loop_callee(stack, turn->home), *last = turn->callee;
     bool has_moved_on = callee && last && !frames_look_alike(callee, last);
     if (callee) {
         turn->callee = trace_ref(callee);
         trace_unref(last);
     }
-    return has_moved_on || stack_has_trait(stack, TRAIT_SOCKET_IO);
+    return stack_has_trait(stack, TRAIT_SOCKET_IO) ? 1 : has_moved_on / 2.0;
 }
 
 static Certainty certainty_of(const Turn *turn, const Work *work, uint64_t length_ns)
@@ -188,8 +191,12 @@ static bool is_long_gap(const Turn *turn, uint64_t gap_ns, bool is_counted)
     const Loop *loop = turn->loop;
     uint64_t others_ns =
         turn->work.start_ns - turn->start_ns - loop->reported_ns - (is_counted ? gap_ns : 0);
-    return loop->rounds >= LOOPING_ROUNDS &&
-           gap_ns / GAP_FACTOR(loop->rounds) > others_ns / loop->rounds;
+    if (loop->rounds < LOOPING_ROUNDS || !loop->period_ns)
+        return false;
+    double period_ns = (double)loop->period_ns;
+    double share = MIN(loop->passes * period_ns / (double)MAX(others_ns, 1), 1) *
+                   (double)loop->rounds / (double)(loop->rounds + DOUBTED_ROUNDS);
+    return pow(1 - MIN(share, 0.8), (double)gap_ns / period_ns) < GAP_CHANCE;
 }
 
 /* The sum borrows what it takes of the part. */
@@ -216,7 +223,7 @@ static void absorb_work(Work *sum, const Work *part)
 
 static void go_round(Turn *turn, const TraceEvent *sample, StallSink sink, void *context)
 {
-    Loop *loop = turn->loop = turn->loop ?: g_new0(Loop, 1);
+    Loop *loop = turn->loop;
     Work last = turn->work;
     uint64_t gap_ns = sample->time_ns - last.start_ns;
     absorb_work(&loop->whole, &last);
@@ -248,8 +255,12 @@ void turn_add_sample(Turn *turn, const TraceEvent *sample, StallSink sink, void 
     if (sample->time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS / 2)
         return;
     sample_set_add(samples_of(&turn->work), sample->stack);
-    if (!is_round(turn, sample->stack))
+    double passes = pass_shown(turn, sample->stack);
+    if (!passes)
         return;
+    turn->loop = turn->loop ?: g_new0(Loop, 1);
+    turn->loop->passes += passes;
+    turn->loop->period_ns = sample->value;
     go_round(turn, sample, sink, context);
     Interval now = span_of(sample->thread, sample->time_ns, sample->time_ns);
     if (sample->time_ns - turn->start_ns < LONGEST_SATURATION_NS ||

@@ -38,7 +38,9 @@ static void add(Script *script, TraceEventType type, uint8_t detail, const char 
 {
     simulation_add(
         script->simulation,
-        (TraceEvent){script->now_ns, script->thread, .type = type, .detail = detail,
+        (TraceEvent){script->now_ns, script->thread,
+                     .value = type == EVENT_SAMPLE ? SAMPLE_MS * NS_PER_MS : 0, .type = type,
+                     .detail = detail,
                      .stack =
                          stack ? simulation_stack(script->simulation, stack, STACK_WHOLE) : NULL});
 }
@@ -234,7 +236,7 @@ static void test_a_first_turn_of_an_event_loop_is_in_doubt(void)
 static void test_a_loop_that_never_sleeps_is_saturated(void)
 {
     static const char *const signs[] = {REPLY, "flush_replies event_loop main"};
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < 200; round++) {
         g_auto(Script) script = script_make();
         serve(&script, 20, EPOLL, NULL);
         run_mixed(&script, 3000, COMPUTE, signs[round % 2], 0.3);
