@@ -2,9 +2,14 @@
 
 #include <string.h>
 
+#define RECENT_THREADS 4096
+
 struct ThreadTable {
     GHashTable *processes; /* by pid */
     GHashTable *threads;   /* by tid */
+
+    /* The newest thread for the low bits of a tid. Each event looks up two, and this is faster. */
+    Thread *recent[RECENT_THREADS];
 };
 
 static void process_free(gpointer pointer)
@@ -26,7 +31,7 @@ static void thread_free(gpointer pointer)
 
 ThreadTable *thread_table_new(void)
 {
-    ThreadTable *table = g_new(ThreadTable, 1);
+    ThreadTable *table = g_new0(ThreadTable, 1);
     table->processes = g_hash_table_new_full(NULL, NULL, NULL, process_free);
     table->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
     return table;
@@ -48,7 +53,10 @@ Process *thread_table_find_process(const ThreadTable *table, pid_t pid)
 
 Thread *thread_table_find(const ThreadTable *table, uint32_t tid)
 {
-    return g_hash_table_lookup(table->threads, GUINT_TO_POINTER(tid));
+    Thread *thread = table->recent[tid % RECENT_THREADS];
+    return thread && thread->tid == tid
+               ? thread
+               : g_hash_table_lookup(table->threads, GUINT_TO_POINTER(tid));
 }
 
 GPtrArray *thread_table_processes(const ThreadTable *table)
@@ -120,6 +128,7 @@ Thread *thread_table_add(ThreadTable *table, Process *process,
         add_session_thread(thread, process->subscriptions->pdata[i]);
     g_queue_push_tail_link(&process->threads, &thread->link);
     g_hash_table_insert(table->threads, GUINT_TO_POINTER(thread->tid), thread);
+    table->recent[thread->tid % RECENT_THREADS] = thread;
     return thread;
 }
 
@@ -128,6 +137,8 @@ void thread_table_remove(ThreadTable *table, Thread *thread)
     for (unsigned i = 0; i < thread->session_count; i++)
         thread->sessions[i].subscription->thread_count--;
     g_queue_unlink(&thread->process->threads, &thread->link);
+    if (table->recent[thread->tid % RECENT_THREADS] == thread)
+        table->recent[thread->tid % RECENT_THREADS] = NULL;
     g_hash_table_remove(table->threads, GUINT_TO_POINTER(thread->tid));
 }
 
