@@ -1,6 +1,7 @@
 /* Programs that the daemon runs over the threads of one process. */
 
 #include "bpf/copy.h"
+#include "bpf/cpu_holders.h"
 
 struct mark_request mark_request SEC(".data");
 
@@ -12,6 +13,11 @@ int mark(struct bpf_iter__task *ctx)
     if (!task || (mark_request.born_ns && mark_request.born_ns != task->group_leader->start_time))
         return 0;
     if (!mark_request.mode.flags) {
+        struct target *former = target_of(task);
+        if (former) {
+            former->mode.flags = 0;
+            holders_dequeue(former);
+        }
         bpf_task_storage_delete(&targets, task);
         return 0;
     }

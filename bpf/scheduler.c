@@ -1,6 +1,7 @@
 /* Switches and wakeups. These hooks run with interrupts off, under the scheduler's locks. */
 
 #include "bpf/copy.h"
+#include "bpf/cpu_holders.h"
 #include "bpf/interrupt.h"
 #include "bpf/recognise.h"
 
@@ -112,8 +113,10 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
              unsigned int prev_state)
 {
     struct target *leaving = target_of(prev), *arriving = target_of(next);
-    if (!is_either(leaving, arriving))
+    struct cpu_note *note = note_of(prev->thread_info.cpu);
+    if (!note || (!note->waiters && !is_either(leaving, arriving)))
         return 0;
+    struct target *former = leaving, *waiter = arriving;
 
     /* A pending signal cancels a sleep, but before Linux 6.15 it leaves prev_state as it was. */
     __u8 state =
@@ -131,8 +134,15 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     if (!wants(arriving, TARGET_TIMELINE))
         arriving = NULL;
     struct hook hook;
-    if (!is_either(leaving, arriving) || !hook_begin(&hook))
+    if ((!note->waiters && !is_either(leaving, arriving)) || !hook_begin(&hook))
         return 0;
+    holders_on_switch(&hook, note, prev, former, next, waiter);
+    if (leaving && state == STATE_RUNNABLE)
+        holders_enqueue(leaving, hook.cpu, hook.time_ns);
+    if (!is_either(leaving, arriving)) {
+        hook_end(&hook);
+        return 0;
+    }
 
     struct switch_record record = {0};
     record.header = header_of(&hook, RECORD_SWITCH, tid_of(prev, leaving), state);
@@ -197,6 +207,7 @@ static __always_inline void send_wakeup(const struct hook *hook, const struct ta
         .waker = woken->waker,
     };
     record.header.cpu = task->thread_info.cpu;
+    holders_enqueue(woken, task->thread_info.cpu, hook->time_ns);
     woken->waker_context = CONTEXT_UNKNOWN;
     woken->waker = (struct waker){0};
     __u64 short_size = offsetof(struct wakeup_record, waker.unrecorded);
@@ -240,6 +251,18 @@ int BPF_PROG(on_wakeup_new, struct task_struct *task)
     woken->asleep_since_ns = 0;
     note_waker(&hook, ctx, woken);
     send_wakeup(&hook, task, woken);
+    hook_end(&hook);
+    return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migrate, struct task_struct *task, int new_cpu)
+{
+    struct target *waiter = target_of(task);
+    struct hook hook;
+    if (!waiter || !waiter->queued_cpu || !hook_begin(&hook))
+        return 0;
+    holders_on_move(&hook, task, waiter, new_cpu);
     hook_end(&hook);
     return 0;
 }

@@ -104,6 +104,7 @@ enum record_kind {
     RECORD_FAULT,
     RECORD_HEAP,
     RECORD_INTERRUPT,
+    RECORD_CPU_HOLDERS,
     RECORD_NOTICE,    /* tid: a process that may now match a rule */
     RECORD_PRIVILEGE, /* tid: a process whose exec has put it beyond its user's ptrace */
     RECORD_BIRTH,
@@ -239,6 +240,36 @@ struct interrupt_record {
     __u64 start_ns;
     __s32 number;  /* of the softirq or the device's interrupt, or one of the above */
     char name[20]; /* of a device */
+};
+
+/* One or more runs of a thread, or short runs of several threads of one process. */
+struct cpu_holder {
+    __u64 first_ns; /* when the first run began */
+    __u64 last_ns;  /* when the last one ended */
+    __u64 held_ns;
+    __u64 cgroup_id; /* in the unified hierarchy */
+    __u32 tid;       /* of the last run; 0 is the idle task */
+    __u32 is_shared; /* between several threads */
+    struct unrecorded_task task;
+};
+
+#define HOLDERS_PER_RECORD 8
+
+/* The detail of RECORD_CPU_HOLDERS: what happens to the waiting thread in `tid`. */
+enum wait_change {
+    WAIT_GOES_ON, /* there is no tid */
+    WAIT_MOVES,   /* to another CPU's queue */
+    WAIT_ENDS,
+};
+
+/* Who has had the header's CPU since the last such record, while targets were queued there. */
+struct holders_record {
+    struct record_header header;
+    __u64 noted_since_ns; /* no target that is queued there now was so before this */
+    __u64 waiting_since_ns;
+    __u64 queued_since_ns; /* on this CPU */
+    __u64 count;
+    struct cpu_holder holders[HOLDERS_PER_RECORD]; /* those past `count` are left off */
 };
 
 /* tid: the creator for RECORD_BIRTH, and the id that the thread had before for RECORD_EXEC. */

@@ -27,7 +27,10 @@ struct target {
     struct target_mode mode;
     __u64 asleep_since_ns;
     __u64 unreported_switches;
-    struct waker waker; /* carried from sched_waking to sched_wakeup */
+    __u64 waiting_since_ns; /* for a CPU */
+    __u64 queued_since_ns;  /* on queued_cpu */
+    __u32 queued_cpu;       /* 1 more than the CPU whose note counts it as waiting, or 0 */
+    struct waker waker;     /* carried from sched_waking to sched_wakeup */
 };
 
 struct {

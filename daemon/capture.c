@@ -21,6 +21,7 @@
 /* Each is defined by a file in daemon/sources/. Their order means nothing. */
 #define EACH_SOURCE(ROW)                                                                           \
     ROW(scheduler_source)                                                                          \
+    ROW(cpu_holder_source)                                                                         \
     ROW(cpu_sample_source)                                                                         \
     ROW(counter_source)                                                                            \
     ROW(perf_sample_source)                                                                        \

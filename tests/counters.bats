@@ -53,7 +53,7 @@ fills_queue() {
     check '
         (report.counters | INDEX(.name)) as $counters
         | ($io | split("\n") | map(select(. != "") | split(": ") | {(.[0]): .[1] | tonumber}) | add) as $io
-        | ($counters | map_values(.last) | del(.cpu_ns, .throttled_ns, .throttled_periods)
+        | ($counters | map_values(.last) | del(.cpu_ns, .steal_ns, .throttled_ns, .throttled_periods)
            | equals({rss_bytes: ($pages * 4096), threads: 4, minor_faults: $minor, major_faults: $major,
                      read_bytes: $io.rchar, written_bytes: $io.wchar,
                      disk_read_bytes: $io.read_bytes, disk_written_bytes: $io.write_bytes})),

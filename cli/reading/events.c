@@ -78,6 +78,9 @@ static void print_json(Listing *listing, const TraceEvent *event)
         set_thread(object, layout->other, has_sender(event) ? NULL : event->other);
     if (has_sender(event))
         set_thread(object, "sender", event->other);
+    if (event->type == EVENT_CPU_HELD)
+        json_object_set_new(object, "holder_cgroup",
+                            text_json(event->other ? event->other->process->cgroup : NULL));
     if (event->topic) {
         json_object_set_new(object, "name", text_json(event->topic->name));
         json_object_set_new(object, layout->topic_details, trace_topic_details(event->topic));
@@ -88,7 +91,7 @@ static void print_json(Listing *listing, const TraceEvent *event)
         json_object_set_new(object, layout->duration, json_integer((json_int_t)event->duration_ns));
         if (layout->duration_is_past)
             json_set_time(object, "start_ns", NULL, listing->clock, trace_event_start_ns(event));
-        else
+        else if (!layout->duration_is_sum)
             json_set_time(object, "end_ns", NULL, listing->clock,
                           event->time_ns + event->duration_ns);
     }
@@ -157,6 +160,10 @@ static void print_text(Listing *listing, const TraceEvent *event)
     if (event->other) {
         printf(" %s=", has_sender(event) ? "sender" : layout->other);
         print_thread(event->other);
+        if (event->other->process->cgroup) {
+            g_autofree char *cgroup = text_printable(event->other->process->cgroup);
+            printf(" cgroup=%s", cgroup);
+        }
     }
     if (event->topic)
         print_topic(event->topic);

@@ -69,6 +69,7 @@ static void configure(Programs *programs, const ProgramOptions *options,
         .cross_check = options->cross_check,
     };
     bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.cpu_notes, cpu_count);
     bpf_map__set_max_entries(skeleton->maps.rings, cpu_count);
     bpf_map__set_max_entries(skeleton->maps.scratches, cpu_count + 1);
     bpf_map__set_max_entries(skeleton->maps.node_chains, programs->nodes.chain_count);
@@ -98,7 +99,8 @@ static uint64_t count_map_bytes(const Programs *programs)
 {
     const struct recorder *skeleton = programs->skeleton;
     uint64_t cpu_bytes = bpf_map__value_size(skeleton->maps.scratches) +
-                         bpf_map__value_size(skeleton->maps.walks) + sizeof(struct cpu_state);
+                         bpf_map__value_size(skeleton->maps.walks) +
+                         bpf_map__value_size(skeleton->maps.cpu_notes) + sizeof(struct cpu_state);
     return programs->kernel.ring_count * skeleton->rodata->settings.ring_bytes +
            (programs->kernel.cpu_count + 1) * cpu_bytes + array_bytes(skeleton->maps.node_chains) +
            array_bytes(skeleton->maps.node_cells);

@@ -48,12 +48,8 @@ static const TraceThread *unrecorded_thread(Scheduler *scheduler, uint32_t tid, 
         strncmp((*cached)->name, name, NAME_BYTES) == 0)
         return *cached;
 
-    g_autofree char *terminated = g_strndup(name, NAME_BYTES);
-    const TraceProcess *process = trace_process_intern(&(TraceProcess){.pid = pid});
     trace_unref(*cached);
-    *cached =
-        trace_thread_intern(&(TraceThread){.process = process, .tid = tid, .name = terminated});
-    trace_unref(process);
+    *cached = source_unrecorded_thread(tid, pid, name, NULL);
     return *cached;
 }
 

@@ -35,6 +35,18 @@ void source_note_exit(SourceContext *context, Thread *thread)
     targets_remove_exited(context->targets, thread);
 }
 
+const TraceThread *source_unrecorded_thread(uint32_t tid, uint32_t pid, const char *name,
+                                            const char *cgroup)
+{
+    g_autofree char *terminated = g_strndup(tid ? name : "idle", NAME_BYTES);
+    const TraceProcess *process =
+        trace_process_intern(&(TraceProcess){.pid = pid, .cgroup = cgroup});
+    const TraceThread *thread =
+        trace_thread_intern(&(TraceThread){.process = process, .tid = tid, .name = terminated});
+    trace_unref(process);
+    return thread;
+}
+
 const Thread *source_weighted_event(SourceContext *context, const struct weighted_record *record,
                                     TraceEventType type, TraceEvent *event)
 {

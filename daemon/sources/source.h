@@ -82,6 +82,10 @@ static inline TraceEvent source_event(const struct record_header *header, TraceE
     return (TraceEvent){.time_ns = header->time_ns, .type = type, .cpu = header->cpu};
 }
 
+/* A new reference to a task that a session does not record. `cgroup` may be NULL. */
+const TraceThread *source_unrecorded_thread(uint32_t tid, uint32_t pid, const char *name,
+                                            const char *cgroup);
+
 /* Counts a sample, and fills in all of `event` but its thread. Returns that, or NULL. */
 const Thread *source_weighted_event(SourceContext *context, const struct weighted_record *record,
                                     TraceEventType type, TraceEvent *event);

@@ -16,6 +16,7 @@ const CounterLayout counter_layouts[COUNTER_KIND_COUNT] = {
     [COUNTER_THROTTLED_PERIODS] = {"throttled_periods", "Throttled periods", "", true, "cgroup"},
     [COUNTER_ACCEPT_QUEUE] = {"accept_queue", "Accept queue", "", false, "address"},
     [COUNTER_ACCEPT_DROPS] = {"accept_drops", "Dropped at", "", true, "address"},
+    [COUNTER_STEAL] = {"steal_ns", "Stolen from the host's CPUs", "ns", true},
     [COUNTER_UNKNOWN] = {.unit = ""},
 };
 

@@ -17,6 +17,7 @@ typedef enum CounterKind {
     COUNTER_THROTTLED_PERIODS,
     COUNTER_ACCEPT_QUEUE,
     COUNTER_ACCEPT_DROPS,
+    COUNTER_STEAL,
     COUNTER_UNKNOWN, /* what a reader makes of one that is newer than itself */
     COUNTER_KIND_COUNT,
 } CounterKind;

@@ -73,6 +73,9 @@ const TraceEventLayout trace_event_layouts[EVENT_TYPE_COUNT] = {
                          .topic_details = "labels", LASTED("duration_ns")},
     [EVENT_PERF_SAMPLE] = {"sample", ANNOTATION, ON_CPU, .topic_details = "labels",
                            .stack = "stack", .value = "period"},
+    [EVENT_CPU_HELD] = {"cpu_held", ON_CPU, .other = "holder", .value = "threads",
+                        .value_is_optional = true, .duration = "duration_ns",
+                        .duration_is_sum = true},
 };
 
 static const char *detail_name(const TraceDetails *details, unsigned value)

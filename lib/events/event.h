@@ -33,6 +33,9 @@ typedef enum TraceEventType {
     EVENT_INTERRUPT,   /* detail: WakerContext; topic: the handler that woke the thread just now,
                           which began duration_ns ago */
     EVENT_PERF_SAMPLE, /* topic: a perf event that is no clock; stack; value: the period, a count */
+    EVENT_CPU_HELD,    /* just before the switch-in that ends a long wait for a CPU. other: a task
+                          whose process held `cpu` for duration_ns of that wait, or NULL for the sum
+                          of those not named; value: over how many of its threads, if several */
     EVENT_TYPE_COUNT,
 } TraceEventType;
 
@@ -114,6 +117,7 @@ typedef struct TraceEventLayout {
     bool stack_is_optional; /* so that its absence is no loss */
     bool value_is_optional; /* so that 0 means none */
     bool duration_is_past;  /* so that it ends at the event's time, rather than starts */
+    bool duration_is_sum;   /* of pieces, so that it has no start or end */
     const char *detail;
     const TraceDetails *details;
     const char *other; /* a prefix: "waker" makes waker_tid, waker_pid and waker_thread */

@@ -8,12 +8,13 @@
 
 const ObjectLayout object_layouts[OBJECT_KIND_COUNT] = {
     [OBJECT_PROCESS] = {sizeof(TraceProcess),
-                        5,
+                        6,
                         {{FIELD(FIELD_U32, TraceProcess, pid)},
                          {FIELD(FIELD_U64, TraceProcess, born_ns)},
                          {FIELD(FIELD_STRING, TraceProcess, name)},
                          {FIELD(FIELD_STRING, TraceProcess, labels)},
-                         {FIELD(FIELD_BOOL, TraceProcess, is_copy), .is_optional = true}}},
+                         {FIELD(FIELD_BOOL, TraceProcess, is_copy), .is_optional = true},
+                         {FIELD(FIELD_STRING, TraceProcess, cgroup), .is_optional = true}}},
     [OBJECT_THREAD] = {sizeof(TraceThread),
                        4,
                        {{FIELD(FIELD_OBJECT, TraceThread, process), .kind = OBJECT_PROCESS},

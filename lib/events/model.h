@@ -45,6 +45,7 @@ typedef struct TraceProcess {
     const char *name;   /* NULL for a process that is not recorded */
     const char *labels; /* "key=value\n" for each label, sorted by key; NULL for none */
     bool is_copy;       /* another session records it too, and answers for it in sums of both */
+    const char *cgroup; /* of an unrecorded holder of a CPU, or NULL; a recorded one has a label */
 } TraceProcess;
 
 /* A thread under one name. Its identity, which a rename or an exec keeps, is (tid, born_ns). */

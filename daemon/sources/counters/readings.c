@@ -18,6 +18,9 @@
 
 #define QUOTA_PERIOD_NS (2 * NS_PER_S)
 
+/* /proc/stat is dear on a large host, so it is seldom read where nothing has ever been stolen. */
+#define NO_STEAL_PERIOD_NS (10 * NS_PER_S)
+
 /*
  * A server with nothing to do still wakes for its timers, and reading it each time would cost more
  * than it does. Active takes 1% of a CPU, or 20 waits a second, each of which is three records.
@@ -48,7 +51,7 @@ typedef struct Gauge {
     Listeners listeners;
     Quota quota;
     uint64_t quota_found_ns;
-    const TraceTopic *topics[COUNTER_ACCEPT_QUEUE]; /* those that have labels */
+    const TraceTopic *topics[COUNTER_KIND_COUNT]; /* those that have labels */
 } Gauge;
 
 /* RECORD_READING. The header's tid is the process. */
@@ -60,11 +63,13 @@ typedef struct ReadingRecord {
 
 typedef struct Readings {
     SourceContext *context;
-    const TraceTopic *topics[COUNTER_THROTTLED];
+    const TraceTopic *topics[COUNTER_KIND_COUNT];
     GHashTable *gauges; /* by pid */
     GHashTable *networks;
     GArray *due; /* the pids that this round has yet to read */
     uint64_t round;
+    uint64_t steal_ns;
+    uint64_t steal_read_ns;
     bool expects_activity;
     Pace active;
     Pace idle;
@@ -176,11 +181,26 @@ static void follow_quota(Gauge *gauge, const Process *process)
     forget_quota(gauge);
     gauge->quota = quota_find(process->cgroups);
     gauge->quota_found_ns = now_ns;
-    for (size_t kind = COUNTER_THROTTLED; gauge->quota.cgroup && kind < COUNTER_ACCEPT_QUEUE;
-         kind++)
-        gauge->topics[kind] =
-            trace_topic_new(counter_layouts[kind].name,
-                            json_pack("{s:o}", "cgroup", text_json(gauge->quota.cgroup)));
+    for (size_t kind = 0; gauge->quota.cgroup && kind < COUNTER_KIND_COUNT; kind++)
+        if (g_strcmp0(counter_layouts[kind].subject, "cgroup") == 0)
+            gauge->topics[kind] =
+                trace_topic_new(counter_layouts[kind].name,
+                                json_pack("{s:o}", "cgroup", text_json(gauge->quota.cgroup)));
+}
+
+/* The processes of one round share a reading. */
+static uint64_t host_steal_ns(Readings *readings)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (readings->steal_read_ns < readings->active.started_ns &&
+        (readings->steal_ns || !readings->steal_read_ns ||
+         now_ns - readings->steal_read_ns >= NO_STEAL_PERIOD_NS)) {
+        g_autofree char *stat = NULL;
+        g_file_get_contents("/proc/stat", &stat, NULL, NULL);
+        readings->steal_ns = usage_parse_steal_ns(stat);
+        readings->steal_read_ns = now_ns;
+    }
+    return readings->steal_ns;
 }
 
 static void queue_reading(const Readings *readings, uint64_t time_ns, pid_t pid,
@@ -199,7 +219,7 @@ static void release_reading(void *record)
 static void read_process(Readings *readings, Process *process, Gauge *gauge)
 {
     pid_t pid = process->pid, tid = (pid_t)((const Thread *)process->threads.head->data)->tid;
-    uint64_t cpu_before_ns = gauge->values.of[COUNTER_CPU];
+    uint64_t cpu_before_ns = gauge->read_ns ? gauge->values.of[COUNTER_CPU] : 0;
     bool has_run = may_have_run(process, gauge);
     if (has_run) {
         usage_read_activity(pid, &gauge->values);
@@ -207,6 +227,7 @@ static void read_process(Readings *readings, Process *process, Gauge *gauge)
     }
     usage_read_throttling(&gauge->quota, &gauge->values);
     usage_read_memory(tid, &gauge->values);
+    gauge->values.of[COUNTER_STEAL] = host_steal_ns(readings);
     g_autoptr(GPtrArray) listeners =
         listeners_read(&gauge->listeners, readings->networks, tid, has_run, readings->round);
 
@@ -239,7 +260,8 @@ static Gauge *gauge_of(Readings *readings, const Process *process)
     Gauge *gauge = g_hash_table_lookup(readings->gauges, GINT_TO_POINTER(process->pid));
     if (!gauge || gauge->born_ns != process->born_ns) {
         gauge = g_new(Gauge, 1);
-        *gauge = (Gauge){process->born_ns, .had_run = true, .was_active = true};
+        *gauge = (Gauge){process->born_ns, .had_run = true, .was_active = true,
+                         .values = usage_unknown()};
         g_hash_table_insert(readings->gauges, GINT_TO_POINTER(process->pid), gauge);
     }
     gauge->round = readings->round;

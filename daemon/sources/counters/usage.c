@@ -12,6 +12,7 @@ enum {
     STAT_MAJOR_FAULTS = 12,
     STAT_THREADS = 20,
     STATM_RESIDENT = 2,
+    HOST_STAT_STEAL = 8,
 };
 
 static uint64_t number_at(const char *text)
@@ -26,7 +27,7 @@ static uint64_t number_after_spaces(const char *text, unsigned spaces)
     return number_at(text);
 }
 
-/* Of the line that starts so. */
+/* The number on the line that starts with `key`. */
 static uint64_t number_after(const char *text, const char *key)
 {
     for (const char *line = text; line; line = strchr(line, '\n')) {
@@ -35,6 +36,14 @@ static uint64_t number_after(const char *text, const char *key)
             return number_at(line + strlen(key));
     }
     return USAGE_UNKNOWN;
+}
+
+UsageValues usage_unknown(void)
+{
+    UsageValues values;
+    for (size_t kind = 0; kind < G_N_ELEMENTS(values.of); kind++)
+        values.of[kind] = USAGE_UNKNOWN;
+    return values;
 }
 
 /* Unlike /proc, the clock is not rounded to ticks. */
@@ -109,4 +118,14 @@ void usage_read_throttling(const Quota *quota, UsageValues *values)
                                         ? unified_us * NS_PER_US
                                         : number_after(text, "throttled_time ");
     values->of[COUNTER_THROTTLED_PERIODS] = number_after(text, "nr_throttled ");
+}
+
+/* The first line is "cpu", two spaces, and the sums over all CPUs in clock ticks. */
+uint64_t usage_parse_steal_ns(const char *stat)
+{
+    if (!stat || !g_str_has_prefix(stat, "cpu  "))
+        return USAGE_UNKNOWN;
+    g_autofree char *line = g_strndup(stat, strcspn(stat, "\n"));
+    uint64_t ticks = number_after_spaces(line, HOST_STAT_STEAL + 1);
+    return ticks == USAGE_UNKNOWN ? ticks : ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }

@@ -8,10 +8,12 @@
 
 /* By CounterKind. Each function below sets what it can read, and the rest of its own to unknown. */
 typedef struct UsageValues {
-    uint64_t of[COUNTER_ACCEPT_QUEUE];
+    uint64_t of[COUNTER_KIND_COUNT];
 } UsageValues;
 
 #define USAGE_UNKNOWN UINT64_MAX
+
+UsageValues usage_unknown(void);
 
 /* All that changes only when the process runs. The kernel walks its threads for these. */
 void usage_read_activity(pid_t pid, UsageValues *values);
@@ -29,3 +31,6 @@ Quota quota_find(const CgroupIdentity *cgroups);
 void quota_clear(Quota *quota);
 
 void usage_read_throttling(const Quota *quota, UsageValues *values);
+
+/* From the text of /proc/stat: how long the hypervisor has kept the CPUs waiting, all together. */
+uint64_t usage_parse_steal_ns(const char *stat);

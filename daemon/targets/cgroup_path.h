@@ -1,0 +1,8 @@
+/* Names the cgroup of a process that is not recorded, and may have exited. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The path that its `cgroup` label would have, or NULL. The id is of the unified hierarchy. */
+char *cgroup_path_find(pid_t pid, uint64_t cgroup_id);
