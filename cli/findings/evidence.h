@@ -38,6 +38,7 @@ typedef struct Evidence {
     uint64_t second;
     GHashTable *lost_this_second; /* by thread */
 
+    uint64_t timed_ns; /* of waits for a CPU whose holders the recorder has timed */
     Suspect suspects[MAX_SUSPECTS];
 } Evidence;
 

@@ -8,15 +8,25 @@
 
 static const FindingKind *const kinds[] = {
     /* Of two that claim the same time, the earlier is listed first. */
-    &gc_pause_kind,           &memory_reclaim_kind,
-    &blocking_in_async_kind,  &lock_contention_kind,
-    &cpu_throttled_kind,      &run_queue_delay_kind,
-    &disk_wait_kind,          &page_fault_wait_kind,
-    &full_buffer_kind,        &uninterruptible_wait_kind,
-    &uneven_workers_kind,     &accept_queue_full_kind,
-    &data_quality_kind,       &long_poll_kind,
-    &wake_to_poll_delay_kind, &other_stall_kind,
-    &long_turn_kind,          &saturated_kind,
+    &gc_pause_kind,
+    &memory_reclaim_kind,
+    &blocking_in_async_kind,
+    &lock_contention_kind,
+    &cpu_throttled_kind,
+    &noisy_neighbour_kind,
+    &run_queue_delay_kind,
+    &disk_wait_kind,
+    &page_fault_wait_kind,
+    &full_buffer_kind,
+    &uninterruptible_wait_kind,
+    &uneven_workers_kind,
+    &accept_queue_full_kind,
+    &data_quality_kind,
+    &long_poll_kind,
+    &wake_to_poll_delay_kind,
+    &other_stall_kind,
+    &long_turn_kind,
+    &saturated_kind,
 };
 
 /* Names are interned, and NULL where there is none. */
@@ -36,13 +46,6 @@ typedef struct Claims {
 
 G_STATIC_ASSERT(G_N_ELEMENTS(kinds) <= 32);
 
-/* The latest time that a recorded thread got a CPU. */
-typedef struct Handover {
-    const TraceThread *from; /* a reference */
-    const void *to;          /* only compared */
-    uint64_t time_ns;
-} Handover;
-
 struct Findings {
     Survey survey;
     Summary *summary;
@@ -50,7 +53,7 @@ struct Findings {
     ObjectCache root_holders;
     ObjectCache thread_names;
     ObjectCache claims;
-    GArray *handovers; /* by CPU */
+    CpuHolders *cpu_holders;
     GHashTable *groups;
     GPtrArray *evidence; /* the same, in order of appearance */
 };
@@ -79,7 +82,7 @@ Findings *findings_new(TraceReader *reader, TraceWindow window)
         .root_holders = root_holders_make(),
         .thread_names = object_cache_make(g_free),
         .claims = object_cache_make(g_free),
-        .handovers = g_array_new(false, true, sizeof(Handover)),
+        .cpu_holders = cpu_holders_new(),
         .groups = g_hash_table_new(evidence_key_hash, evidence_key_equal),
         .evidence = g_ptr_array_new_with_free_func(evidence_free),
     };
@@ -95,9 +98,7 @@ void findings_free(Findings *findings)
     g_ptr_array_unref(findings->evidence);
     object_cache_clear(&findings->thread_names);
     object_cache_clear(&findings->claims);
-    for (guint cpu = 0; cpu < findings->handovers->len; cpu++)
-        trace_unref(g_array_index(findings->handovers, Handover, cpu).from);
-    g_array_unref(findings->handovers);
+    cpu_holders_free(findings->cpu_holders);
     object_cache_clear(&findings->root_holders);
     summary_free(findings->summary);
     g_string_chunk_free(findings->survey.strings);
@@ -155,7 +156,8 @@ static Claims work_out_claims(Findings *findings, const Interval *interval)
     bool is_delay = interval->state == THREAD_RUNNABLE;
     if (!is_delay && !class.is_stall)
         return claims;
-    Wait wait = {interval, class.kind, class.traits};
+    CpuShares holders = is_delay ? cpu_holders_of(findings->cpu_holders, interval) : (CpuShares){0};
+    Wait wait = {interval, class.kind, class.traits, &holders};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         claims.kinds |= (uint32_t)(kinds[i]->claims && kinds[i]->claims(&wait)) << i;
     for (size_t i = 0; !claims.kinds && i < G_N_ELEMENTS(kinds); i++)
@@ -207,13 +209,6 @@ static Evidence *evidence_for(Findings *findings, const FindingKind *kind, const
     return evidence;
 }
 
-static inline Handover *handover_on(Findings *findings, uint16_t cpu)
-{
-    if (G_UNLIKELY(cpu >= findings->handovers->len))
-        g_array_set_size(findings->handovers, cpu + 1);
-    return &g_array_index(findings->handovers, Handover, cpu);
-}
-
 /* Any thread of a pool may release a lock, so suspects go by their stack, or else by their pool. */
 static void suspect(Findings *findings, Evidence *evidence, const TraceThread *thread,
                     const TraceStack *stack, uint64_t share_ns)
@@ -224,17 +219,12 @@ static void suspect(Findings *findings, Evidence *evidence, const TraceThread *t
     evidence_blame(evidence, &(Suspect){group, thread, stack, share_ns});
 }
 
-/* A thread that woke just before the wait ended must not take the blame for the hog before it. */
-static void suspect_holders(Findings *findings, Evidence *evidence, const Interval *wait)
+static void suspect_holders(Findings *findings, Evidence *evidence, const Interval *delay)
 {
-    const Handover *last = handover_on(findings, wait->cpu);
-    uint64_t since_ns = wait->start_ns;
-    if (last->to == wait->cpu_held_by && last->time_ns > since_ns &&
-        last->time_ns <= wait->end_ns) {
-        suspect(findings, evidence, last->from, NULL, last->time_ns - since_ns);
-        since_ns = last->time_ns;
-    }
-    suspect(findings, evidence, wait->cpu_held_by, NULL, wait->end_ns - since_ns);
+    CpuShares shares = cpu_holders_of(findings->cpu_holders, delay);
+    evidence->timed_ns += shares.is_timed ? delay->end_ns - delay->start_ns : 0;
+    for (unsigned i = 0; i < shares.count; i++)
+        suspect(findings, evidence, shares.holders[i].thread, NULL, shares.holders[i].held_ns);
 }
 
 /* Fills `found` with the evidence of each kind that makes a claim, and counts it. */
@@ -288,38 +278,38 @@ static void add_turn(Findings *findings, const Stall *stall, bool is_digested)
     }
 }
 
-/* The intervals of a wait have been counted, but only the stall joins the attempts at one lock. */
+static void add_wait(void *context, const Interval *wait)
+{
+    Evidence *found[G_N_ELEMENTS(kinds)];
+    for (size_t i = submit(context, wait, false, found); i-- > 0;)
+        evidence_add_wait(found[i], wait);
+    if (interval_length_ns(wait) < SHORTEST_STALL_NS)
+        suspect_root_holder(context, wait);
+}
+
 static void add_stall(void *context, const Stall *stall)
 {
     Findings *findings = context;
-    Evidence *found[G_N_ELEMENTS(kinds)];
-    if (stall->certainty != STALL_CERTAIN || stall->kind == STALL_DELAY ||
-        stall->interval.end_ns <= findings->summary->window.since_ns)
+    Interval within = stall->interval;
+    within.start_ns = MAX(within.entered_ns, findings->summary->window.since_ns);
+    if (stall->certainty != STALL_CERTAIN || within.start_ns >= within.end_ns)
         return;
     if (stall_is_stretch(stall)) {
         add_turn(findings, stall, false);
-        return;
+    } else if (stall->kind == STALL_DELAY) {
+        add_wait(findings, &within);
+    } else {
+        /* Its intervals have been counted, but only the stall joins the attempts at one lock. */
+        Evidence *found[G_N_ELEMENTS(kinds)];
+        submit(findings, &within, false, found);
+        suspect_root_holder(findings, &within);
     }
-    submit(findings, &stall->interval, false, found);
-    suspect_root_holder(findings, &stall->interval);
 }
 
-static void add_interval(void *context, const Interval *interval)
+static bool add_event(void *findings, const TraceEvent *event)
 {
-    Findings *findings = context;
-    bool is_long = interval_length_ns(interval) >= SHORTEST_STALL_NS;
-    Evidence *found[G_N_ELEMENTS(kinds)];
-    if (interval->is_stall || (interval->state == THREAD_RUNNABLE && is_long)) {
-        for (size_t i = submit(findings, interval, false, found); i-- > 0;)
-            evidence_add_wait(found[i], interval);
-        if (!is_long)
-            suspect_root_holder(findings, interval);
-    }
-    if (interval->state == THREAD_RUNNABLE && interval->finished) {
-        Handover *last = handover_on(findings, interval->cpu);
-        trace_unref(last->from);
-        *last = (Handover){trace_ref(interval->cpu_held_by), interval->thread, interval->end_ns};
-    }
+    cpu_holders_add(((Findings *)findings)->cpu_holders, event);
+    return true;
 }
 
 /* A digest's stalled waits are in its totals too, so they give only the moment and the culprit. */
@@ -375,7 +365,9 @@ TraceConsumer findings_consumer(Findings *findings)
 {
     return (TraceConsumer){.context = findings,
 
-                           .interval = add_interval,
+                           .event = add_event,
+                           .event_types = CPU_HOLDER_EVENTS,
+                           .stalled_wait = add_wait,
 
                            .digest = add_digest,
                            .stall = add_stall,

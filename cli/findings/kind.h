@@ -1,6 +1,7 @@
 /* What makes a kind of finding. Each is a file here, and a row in the table in findings.c. */
 #pragma once
 
+#include "cli/findings/cpu_holders.h"
 #include "cli/findings/evidence.h"
 #include "lib/base/clock.h"
 #include "lib/stalls/wait_classifier.h"
@@ -22,6 +23,7 @@ typedef struct Wait {
     const Interval *interval;
     WaitKind kind;
     Traits traits;
+    const CpuShares *holders; /* of a wait for a CPU */
 } Wait;
 
 #define SHORTEST_DELAY_NS NS_PER_MS
@@ -73,6 +75,7 @@ typedef struct FindingKind {
 extern const FindingKind lock_contention_kind;
 extern const FindingKind blocking_in_async_kind;
 extern const FindingKind run_queue_delay_kind;
+extern const FindingKind noisy_neighbour_kind;
 extern const FindingKind cpu_throttled_kind;
 extern const FindingKind disk_wait_kind;
 extern const FindingKind page_fault_wait_kind;

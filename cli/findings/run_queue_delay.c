@@ -7,18 +7,22 @@ static bool claims(const Wait *wait)
     return wait->interval->state == THREAD_RUNNABLE && !cpu_throttled_kind.claims(wait);
 }
 
-/* A trace lacks the switches between unrecorded threads, so how long one of them ran is unknown. */
+/* Unless the recorder has timed the holders, how long an unrecorded one ran is unknown. */
 static void elaborate(Evidence *evidence, GString *message)
 {
     const Suspect *holder = evidence_culprit(evidence);
     if (!holder)
         return;
     if (holder->thread->tid && !thread_is_recorded(holder->thread)) {
-        g_string_append_printf(message, "; %s[%u] (not recorded) held the CPU at least in part",
-                               thread_name(holder->thread), holder->thread->tid);
-        return;
-    }
-    if (holder->thread->tid)
+        const char *cgroup = holder->thread->process->cgroup;
+        g_string_append_printf(message, "; %s[%u] (not recorded%s%s) held the CPU",
+                               thread_name(holder->thread), holder->thread->tid,
+                               cgroup ? ", in cgroup " : "", cgroup ?: "");
+        if (evidence->timed_ns <= evidence->finding.lost_ns / 2) {
+            g_string_append(message, " at least in part");
+            return;
+        }
+    } else if (holder->thread->tid)
         g_string_append_printf(message, "; %s[%u]%s held the CPU", thread_name(holder->thread),
                                holder->thread->tid,
                                holder->has_other_threads ? " and its like" : "");
@@ -35,5 +39,28 @@ const FindingKind run_queue_delay_kind = {
     .culprit = CULPRIT_CPU_HOLDER,
     .thresholds = {10 * NS_PER_MS, 50 * NS_PER_MS, 250 * NS_PER_MS, NS_PER_S},
     .predicate = "waited for a CPU",
+    .elaborate = elaborate,
+};
+
+static bool claims_neighbour(const Wait *wait)
+{
+    if (!claims(wait) || !wait->holders->is_timed)
+        return false;
+    uint64_t neighbours_ns = 0;
+    for (unsigned i = 0; i < wait->holders->count; i++) {
+        const TraceThread *holder = wait->holders->holders[i].thread;
+        if (holder && holder->tid && !thread_is_recorded(holder))
+            neighbours_ns += wait->holders->holders[i].held_ns;
+    }
+    return neighbours_ns > interval_length_ns(wait->interval) / 2;
+}
+
+const FindingKind noisy_neighbour_kind = {
+    .name = "noisy_neighbour",
+    .claims = claims_neighbour,
+    .grouping = BY_PROCESS,
+    .culprit = CULPRIT_CPU_HOLDER,
+    .thresholds = {100 * NS_PER_MS, 50 * NS_PER_MS, 250 * NS_PER_MS, NS_PER_S},
+    .predicate = "lost its CPU to another program",
     .elaborate = elaborate,
 };

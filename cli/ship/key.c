@@ -1,6 +1,7 @@
 #include "cli/ship/key.h"
 
 #include "lib/base/clock.h"
+#include "lib/events/labels.h"
 
 /* A key may have 1,024 bytes, and where the server keeps it as a path, 255 between slashes. */
 #define MAX_VALUE_BYTES 180
@@ -8,11 +9,7 @@
 
 char *process_service(const TraceProcess *process, const char *session)
 {
-    g_autofree char *labels = g_strconcat("\n", process ? process->labels : NULL, NULL);
-    const char *label = strstr(labels, "\nservice=");
-    const char *value = label ? label + strlen("\nservice=") : "";
-    size_t length = strcspn(value, "\n");
-    return length ? g_strndup(value, length) : g_strdup(session);
+    return process_label(process, "service") ?: g_strdup(session);
 }
 
 /* A value that is too long keeps its start, and a hash tells it from others that start so. */

@@ -31,7 +31,7 @@ typedef enum PartKind {
     PART_OTHER, /* all that was too small to list; it has no thread */
 } PartKind;
 
-/* A stack and its samples, or a thread and how long it held a CPU. */
+/* A stack and its samples; or a thread, NULL for those not named, and how long it held a CPU. */
 typedef struct Share {
     const void *object;
     uint64_t amount;
@@ -64,7 +64,8 @@ typedef struct ChainPart {
 
     const TraceTopic *handler; /* of PART_INTERRUPT, PART_SOFTIRQ, and the PART_WAKING after them */
 
-    uint16_t cpu; /* of PART_QUEUED and PART_THROTTLED: that of the longest interval */
+    uint16_t cpu;      /* of PART_QUEUED and PART_THROTTLED: that of the longest interval */
+    uint64_t timed_ns; /* of PART_QUEUED: how much the recorder has split among the holders */
     uint64_t longest_ns;
     SampleSet *sample_set; /* of PART_RUNNING, or NULL */
     uint64_t sharing;      /* how many of its samples have `stack` */
@@ -76,6 +77,12 @@ static inline const TraceThread *part_cpu_holder(const ChainPart *part)
 {
     bool has_holder = part->kind == PART_QUEUED && part->shares;
     return has_holder ? g_array_index(part->shares, Share, 0).object : NULL;
+}
+
+/* Whether the holders' amounts are times, rather than only a ranking. */
+static inline bool part_has_timed_holders(const ChainPart *part)
+{
+    return part->timed_ns > part->duration_ns / 2;
 }
 
 /* All the time that any threads spent in one way on the path, whether or not a part lists it. */

@@ -3,6 +3,7 @@
 #include "cli/why/chain_reasons.h"
 #include "cli/why/chain_words.h"
 #include "lib/base/text.h"
+#include "lib/events/labels.h"
 
 #define MAX_LISTED_SAMPLE_STACKS 5
 
@@ -33,6 +34,27 @@ static json_t *other_thread_json(const TraceThread *thread)
     json_t *object = thread_json(thread);
     json_object_set_new(object, "recorded", json_boolean(thread_is_recorded(thread)));
     return object;
+}
+
+static json_t *holder_json(const TraceThread *holder)
+{
+    json_t *object = other_thread_json(holder);
+    g_autofree char *cgroup = holder ? process_cgroup(holder->process) : NULL;
+    if (holder)
+        json_object_set_new(object, "cgroup", text_json(cgroup));
+    return object;
+}
+
+static json_t *holders_json(const ChainPart *part)
+{
+    json_t *array = json_array();
+    for (guint i = 0; part_has_timed_holders(part) && part->shares && i < part->shares->len; i++) {
+        const Share *share = &g_array_index(part->shares, Share, i);
+        json_t *object = share->object ? holder_json(share->object) : thread_json(NULL);
+        set_count(object, "duration_ns", share->amount);
+        json_array_append_new(array, object);
+    }
+    return array;
 }
 
 static json_t *stack_or_none_json(const TraceStack *stack)
@@ -82,7 +104,7 @@ static json_t *part_json(const ChainPart *part, bool is_cause)
     json_object_set_new(object, "is_cause", json_boolean(is_cause));
     set_sentence(object, "summary", part_sentence(part));
     json_object_set_new(object, "stack", stack_or_none_json(part->stack));
-    json_object_set_new(object, "cpu_held_by", other_thread_json(part_cpu_holder(part)));
+    json_object_set_new(object, "cpu_held_by", holder_json(part_cpu_holder(part)));
     if (part->kind == PART_WAIT) {
         set_count(object, "count", part->count);
         set_wait(object, part->wait_kind, part->waker_context, part->waker, part->waker_stack);
@@ -90,6 +112,7 @@ static json_t *part_json(const ChainPart *part, bool is_cause)
         set_samples(object, part);
     } else if (part->kind == PART_QUEUED || part->kind == PART_THROTTLED) {
         set_count(object, "cpu", part->cpu);
+        json_object_set_new(object, "cpu_holders", holders_json(part));
     } else if (part->handler) {
         json_object_set_new(object, "handler", text_json(part->handler->name));
     }

@@ -29,6 +29,7 @@ typedef struct Visit {
     uint64_t floor_ns;         /* where that wait began */
     ChainPart *above;
     uint64_t throttled_since_ns; /* the evidence may lie in a later slice than the start */
+    uint64_t timed_since_ns; /* the same, for a wait for a CPU whose holders have been counted */
 } Visit;
 
 typedef struct Walk {
@@ -162,11 +163,25 @@ static void tally_sample(void *context, const void *stack, uint64_t amount)
     part_add_share(tallying->part, stack, amount);
 }
 
-static void tally_holder(void *context, const void *thread, uint64_t amount)
+/* An unrecorded process goes by the first of its threads that was met. */
+static void tally_timed_holder(void *context, const void *object, uint64_t amount)
 {
     ChainPart *part = ((Tallying *)context)->part;
-    if (thread && amount && !trace_thread_identity_equal(thread, part->thread))
-        part_add_share(part, thread, amount);
+    const TraceThread *holder = object;
+    for (guint i = 0;
+         holder && !thread_is_recorded(holder) && part->shares && i < part->shares->len; i++) {
+        const TraceThread *known = g_array_index(part->shares, Share, i).object;
+        if (known && known->process == holder->process)
+            holder = known;
+    }
+    if (amount)
+        part_add_share(part, holder, amount);
+}
+
+static void tally_holder(void *context, const void *thread, uint64_t amount)
+{
+    if (thread && !trace_thread_identity_equal(thread, ((Tallying *)context)->part->thread))
+        tally_timed_holder(context, thread, amount);
 }
 
 static void take_running(Walk *walk, const Slice *slice, const Visit *visit,
@@ -192,9 +207,16 @@ static void take_runnable(Walk *walk, const Slice *slice, Visit *visit, const In
         description.end = ENDS_AT_TIMER; /* the one that begins the quota's next period */
     }
     Tallying tallying = {walk, spend(walk, description, span.since_ns)};
-    if (tallying.part->kind == PART_QUEUED)
+    if (tallying.part->kind != PART_QUEUED || visit->timed_since_ns == interval->entered_ns)
+        return;
+    uint64_t whole_ns = span.until_ns - MAX(interval->entered_ns, visit->floor_ns);
+    if (slice_visit_timed_holders(slice, interval, whole_ns, tally_timed_holder, &tallying)) {
+        visit->timed_since_ns = interval->entered_ns;
+        tallying.part->timed_ns += whole_ns;
+    } else {
         walk->steps_left -=
             (int64_t)slice_visit_cpu_holders(slice, interval, span, tally_holder, &tallying);
+    }
 }
 
 static void take_unknown(Walk *walk, const Visit *visit, uint64_t from_ns)

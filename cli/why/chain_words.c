@@ -7,6 +7,8 @@
 #include "lib/stalls/user_code.h"
 
 #define MAX_NAMED_OTHERS 3
+#define MAX_NAMED_HOLDERS 3
+#define MINOR_HOLDER_FRACTION 10
 #define NOTABLE_CALLEE_PERCENT 25
 
 /* " in fsync under write_log" */
@@ -74,12 +76,38 @@ static void append_wait(GString *text, const ChainPart *part)
         g_string_append(text, "; no wakeup was recorded");
 }
 
+static void append_holder(GString *text, const TraceThread *holder)
+{
+    if (!holder || !holder->tid)
+        g_string_append(text, holder ? "nobody" : "others");
+    else if (!thread_is_recorded(holder) && holder->process->cgroup)
+        g_string_append_printf(text, "%s[%u] (not recorded, in cgroup %s)", thread_name(holder),
+                               holder->tid, holder->process->cgroup);
+    else
+        append_thread(text, holder);
+}
+
+static void append_timed_holders(GString *text, const ChainPart *part)
+{
+    for (guint i = 0; i < MIN(part->shares->len, MAX_NAMED_HOLDERS); i++) {
+        const Share *share = &g_array_index(part->shares, Share, i);
+        if (i && share->amount < part->duration_ns / MINOR_HOLDER_FRACTION)
+            break;
+        g_string_append(text, i ? ", " : ", which ");
+        append_holder(text, share->object);
+        g_string_append_printf(text, "%s for %s", i ? "" : " held",
+                               duration_text(share->amount).text);
+    }
+}
+
 static void append_queued(GString *text, const ChainPart *part)
 {
     const TraceThread *holder = part_cpu_holder(part);
     g_string_append_printf(text, " waited for CPU %u", part->cpu);
     if (holder && !holder->tid) {
         g_string_append(text, ", which was idle");
+    } else if (part->shares && part_has_timed_holders(part)) {
+        append_timed_holders(text, part);
     } else if (holder) {
         g_string_append(text, ", which ");
         append_thread(text, holder);
@@ -197,7 +225,7 @@ char *ending_sentence(const Chain *chain)
     case ENDS_AT_UNRECORDED:
         if (!other)
             return g_strdup("The chain ends at whatever had that CPU, which is not recorded.");
-        if (holder && cause->shares->len > 1)
+        if (holder && cause->shares->len > 1 && !part_has_timed_holders(cause))
             return g_strdup_printf("The chain ends at whatever had that CPU. Among others that was "
                                    "%s (PID %u), which is not recorded.",
                                    thread_name(holder), holder->process->pid);

@@ -9,10 +9,18 @@ typedef struct Moment {
     const void *after;
 } Moment;
 
+/* An EVENT_CPU_HELD. */
+typedef struct Holding {
+    uint64_t time_ns;
+    const TraceThread *holder;
+    uint64_t duration_ns;
+} Holding;
+
 typedef struct Lane {
     GArray *intervals;
     GArray *samples;    /* of Moment */
     GArray *interrupts; /* of TraceEvent, which hold only their topics; or NULL */
+    GArray *holders;    /* of Holding; or NULL */
     int queued_cpu;     /* -1 if unknown */
     const TraceThread *first_waker;
     uint64_t first_woken_ns;
@@ -81,6 +89,7 @@ static void free_lane(void *data)
     g_array_unref(lane->intervals);
     g_array_unref(lane->samples);
     g_clear_pointer(&lane->interrupts, g_array_unref);
+    g_clear_pointer(&lane->holders, g_array_unref);
     trace_unref(lane->first_waker);
     g_free(lane);
 }
@@ -121,6 +130,19 @@ static void add_interrupt(Lane *lane, const TraceEvent *event)
     g_array_append_vals(lane->interrupts, event, 1);
 }
 
+static void release_holding(void *holding)
+{
+    trace_unref(((Holding *)holding)->holder);
+}
+
+static void add_holding(Lane *lane, const TraceEvent *event)
+{
+    if (!lane->holders)
+        lane->holders = array_new(sizeof(Holding), release_holding);
+    Holding holding = {event->time_ns, trace_ref(event->other), event->duration_ns};
+    g_array_append_val(lane->holders, holding);
+}
+
 static bool add_event(void *context, const TraceEvent *event)
 {
     Slice *slice = context;
@@ -136,6 +158,8 @@ static bool add_event(void *context, const TraceEvent *event)
         lane->queued_cpu = event->cpu;
     } else if (event->type == EVENT_INTERRUPT) {
         add_interrupt(lane, event);
+    } else if (event->type == EVENT_CPU_HELD) {
+        add_holding(lane, event);
     } else if (event->type == EVENT_WAKEUP) {
         lane->queued_cpu = event->cpu;
         if (!lane->first_woken_ns) {
@@ -267,6 +291,26 @@ size_t slice_visit_samples(const Slice *slice, const TraceThread *thread, TraceW
     for (guint i = first; i < end; i++)
         visit(context, g_array_index(lane->samples, Moment, i).before, 1);
     return end - first;
+}
+
+bool slice_visit_timed_holders(const Slice *slice, const Interval *queued, uint64_t amount_ns,
+                               SliceVisitor visit, void *context)
+{
+    const Lane *lane = g_hash_table_lookup(slice->lanes, queued->thread);
+    if (!lane->holders || !queued->finished)
+        return false;
+    const Holding *all = (const Holding *)lane->holders->data;
+    guint first = count_until(lane->holders, offsetof(Holding, time_ns), queued->entered_ns);
+    guint end = count_until(lane->holders, offsetof(Holding, time_ns), queued->end_ns);
+    double timed_ns = 0;
+    for (guint i = first; i < end; i++)
+        timed_ns += (double)all[i].duration_ns;
+    double scale = (double)amount_ns / MAX(timed_ns, (double)interval_length_ns(queued));
+    for (guint i = first; i < end; i++)
+        visit(context, all[i].holder, (uint64_t)((double)all[i].duration_ns * scale));
+    if (first < end)
+        visit(context, NULL, amount_ns - MIN((uint64_t)(timed_ns * scale), amount_ns));
+    return first < end;
 }
 
 size_t slice_visit_cpu_holders(const Slice *slice, const Interval *queued, TraceWindow span,

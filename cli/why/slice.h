@@ -40,8 +40,16 @@ size_t slice_visit_samples(const Slice *slice, const TraceThread *thread, TraceW
                            SliceVisitor visit, void *context);
 
 /*
- * Visits the threads that had the CPU for which one waited, with how long. Switches between
- * unrecorded threads leave no event, so their amounts serve only to rank them.
+ * Visits who had the CPU in a finished wait for one, as the recorder timed it, with NULL for the
+ * time that it did not put down to anybody. The amounts are scaled to add up to `amount_ns`.
+ * Returns false, with no visit, if it was not timed.
+ */
+bool slice_visit_timed_holders(const Slice *slice, const Interval *queued, uint64_t amount_ns,
+                               SliceVisitor visit, void *context);
+
+/*
+ * Failing that, visits the threads that had the CPU for which one waited, with how long. Switches
+ * between unrecorded threads leave no event, so their amounts serve only to rank them.
  */
 size_t slice_visit_cpu_holders(const Slice *slice, const Interval *queued, TraceWindow span,
                                SliceVisitor visit, void *context);

@@ -137,6 +137,8 @@ static void follow_wait(StallDetector *detector, Watch *watch, Interval *wait)
         leave_home(watch, wait);
         return;
     }
+    if (wait->is_stall && detector->sinks.stalled_wait)
+        detector->sinks.stalled_wait(detector->sinks.context, wait);
     if (watch->site && wait->finished)
         site_count_inner_wait(watch->site, turn->home, wait->waker_context == WAKER_IRQ);
     if (!turn->start_ns)

@@ -25,8 +25,9 @@ typedef struct StallSinks {
     void *context;
     StallSink stall;
     TurnSink turn;
-    uint64_t shortest_ns; /* of a wait or a delay that is reported; 0 for SHORTEST_STALL_NS */
-    bool wants_idle;      /* else of the idle waits only the uninterruptible are reported */
+    uint64_t shortest_ns;      /* of a wait or a delay that is reported; 0 for SHORTEST_STALL_NS */
+    bool wants_idle;           /* else of the idle waits only the uninterruptible are reported */
+    IntervalSink stalled_wait; /* each wait that is a stall by its stack, however short */
 } StallSinks;
 
 typedef struct StallDetector StallDetector;

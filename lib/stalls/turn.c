@@ -157,8 +157,7 @@ static void report(const Turn *turn, const Work *work, Interval span, StallKind 
                    StallSink sink, void *context)
 {
     uint64_t length_ns = interval_length_ns(&span), off_cpu_ns = work->waited_ns + work->queued_ns;
-    Stall stall = {span, span.end_ns, role_usual_ns(turn->home->role), .kind = kind};
-    stall.lost_ns = kind == STALL_TURN ? length_ns - MIN(stall.usual_ns, length_ns) : off_cpu_ns;
+    Stall stall = {span, span.end_ns, .kind = kind};
     if (kind == STALL_TURN)
         stall.certainty = certainty_of(turn, work, length_ns);
     /* A turn that is little more than one stalled wait is reported as that wait. */
@@ -166,6 +165,8 @@ static void report(const Turn *turn, const Work *work, Interval span, StallKind 
         (kind == STALL_TURN && work->longest_stall_ns > length_ns / 4 * 3))
         return;
 
+    stall.usual_ns = role_usual_ns(turn->home->role);
+    stall.lost_ns = kind == STALL_TURN ? length_ns - MIN(stall.usual_ns, length_ns) : off_cpu_ns;
     const TraceStack *shared = sample_set_shared_frames(work->samples, NEARLY_ALL_PERCENT, NULL);
     uint64_t ran_ns = length_ns - MIN(off_cpu_ns, length_ns);
     stall.interval.state = work->queued_ns > ran_ns ? THREAD_RUNNABLE : THREAD_RUNNING;

@@ -26,10 +26,19 @@ typedef struct Batch {
     bool is_due;
 } Batch;
 
+/* A consumer's callback for events, listed by type so that each event goes straight there. */
+typedef struct EventListener {
+    bool (*event)(void *context, const TraceEvent *event);
+    void *context;
+} EventListener;
+
+#define MAX_CONSUMERS 4
+
 typedef struct Replay {
     TraceReader *reader;
     TraceWindow window;
     const TraceConsumer *consumer;
+    EventListener listeners[EVENT_TYPE_COUNT][MAX_CONSUMERS + 1];
     ThreadTest passes; /* or NULL */
     void *test_context;
     Timeline *timeline;
@@ -66,8 +75,8 @@ static inline void tell_event(Replay *replay, const TraceEvent *event)
 {
     if (!is_wanted(replay, event->thread))
         return;
-    for (const TraceConsumer *each = replay->consumer; each; each = each->next)
-        if (each->event && !each->event(each->context, event))
+    for (const EventListener *each = replay->listeners[event->type]; each->event; each++)
+        if (!each->event(each->context, event))
             replay->stopped = true;
 }
 
@@ -76,6 +85,15 @@ static void tell_interval(void *context, const Interval *interval)
     const Replay *replay = context;
     if (is_wanted(replay, interval->thread))
         TELL(replay, interval, interval);
+}
+
+static void tell_stalled_wait(void *context, const Interval *wait)
+{
+    const Replay *replay = context;
+    Interval clipped = *wait;
+    clipped.start_ns = MAX(wait->start_ns, replay->window.since_ns);
+    if (clipped.start_ns < wait->end_ns && is_wanted(replay, wait->thread))
+        TELL(replay, stalled_wait, &clipped);
 }
 
 static void tell_stall(void *context, const Stall *stall)
@@ -465,21 +483,39 @@ static void finish(Replay *replay)
     timeline_finish(replay->timeline, until_ns);
 }
 
+static void list_listeners(Replay *replay)
+{
+    for (unsigned type = 0; type < EVENT_TYPE_COUNT; type++) {
+        EventListener *next = replay->listeners[type];
+        for (const TraceConsumer *each = replay->consumer; each; each = each->next) {
+            g_assert(next < replay->listeners[type] + MAX_CONSUMERS);
+            if (each->event && (!each->event_types || each->event_types >> type & 1))
+                *next++ = (EventListener){each->event, each->context};
+        }
+    }
+}
+
 static void start_timeline(Replay *replay)
 {
     const TraceConsumer *first = replay->consumer;
     StallSinks sinks = {replay, .shortest_ns = first->shortest_stall_ns,
                         .wants_idle = first->wants_idle};
-    bool wants_intervals = false, wants_roles = false;
+    IntervalSink sink = NULL;
+    void *context = replay;
+    bool wants_roles = false;
     for (const TraceConsumer *each = first; each; each = each->next) {
-        wants_intervals |= each->interval != NULL;
+        if (each->interval) {
+            bool is_direct = !sink && !replay->passes;
+            sink = is_direct ? each->interval : tell_interval;
+            context = is_direct ? each->context : replay;
+        }
+        sinks.stalled_wait = each->stalled_wait ? tell_stalled_wait : sinks.stalled_wait;
         wants_roles |= each->roles != NULL;
         sinks.stall = each->stall ? tell_stall : sinks.stall;
         sinks.turn = each->turn ? tell_turn : sinks.turn;
     }
-    replay->timeline =
-        timeline_new(wants_intervals ? tell_interval : NULL, replay, replay->window.since_ns);
-    if (!wants_intervals && !wants_roles && !sinks.stall && !sinks.turn)
+    replay->timeline = timeline_new(sink, context, replay->window.since_ns);
+    if (!sink && !wants_roles && !sinks.stalled_wait && !sinks.stall && !sinks.turn)
         return;
     replay->detector = stall_detector_new(replay->timeline, replay->reader->classifier);
     stall_detector_set_sinks(replay->detector, sinks);
@@ -502,6 +538,7 @@ void trace_replay_some(TraceReader *reader, TraceWindow window, const TraceConsu
         .spare_events = g_array_new(false, false, sizeof(TraceEvent)),
         .segment = trace_reader_segment(reader, first),
     };
+    list_listeners(&replay);
     start_timeline(&replay);
     play_segments(&replay, first);
     if (!replay.stopped)

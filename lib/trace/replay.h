@@ -41,6 +41,10 @@ typedef struct TraceConsumer {
     /* Comes just before stretch_begins, with what has been learnt of the threads by then. */
     void (*roles)(void *context, const StallDetector *detector);
 
+    /* The intervals that are stalled waits, however short, for one that needs no others. */
+    IntervalSink stalled_wait;
+    uint64_t event_types; /* a bit for each that `event` needs, or 0 for all */
+
     /*
      * One more that gets it all, after this. If the first takes no digests, the others are told of
      * a hole in place of each.
