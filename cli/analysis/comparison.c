@@ -157,6 +157,25 @@ static int larger_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
+static GArray *pair_roles(TurnTotals *base, TurnTotals *source)
+{
+    GArray *pairs = g_array_new(false, false, sizeof(RoleChange));
+    const GPtrArray *totals = turn_totals_sorted(source);
+    for (guint i = 0; i < totals->len; i++) {
+        const TurnTotal *now = totals->pdata[i], *before = turn_totals_find(base, now->role);
+        RoleChange pair = {now->role, {before ? &before->lengths : NULL, &now->lengths}};
+        g_array_append_val(pairs, pair);
+    }
+    totals = turn_totals_sorted(base);
+    for (guint i = 0; i < totals->len; i++) {
+        const TurnTotal *before = totals->pdata[i];
+        RoleChange pair = {before->role, {&before->lengths}};
+        if (!turn_totals_find(source, before->role))
+            g_array_append_val(pairs, pair);
+    }
+    return pairs;
+}
+
 Comparison comparison_make(const Findings *base, const Findings *source)
 {
     Comparison comparison = {0};
@@ -173,6 +192,7 @@ Comparison comparison_make(const Findings *base, const Findings *source)
         if (aspect != ASPECT_STATES)
             g_ptr_array_sort(comparison.changes[aspect], larger_first);
     }
+    comparison.roles = pair_roles(findings_summary(base)->turns, findings_summary(source)->turns);
     return comparison;
 }
 
@@ -180,6 +200,7 @@ void comparison_clear(Comparison *comparison)
 {
     for (Aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
         g_clear_pointer(&comparison->changes[aspect], g_ptr_array_unref);
+    g_clear_pointer(&comparison->roles, g_array_unref);
 }
 
 bool change_is_notable(const Change *change)

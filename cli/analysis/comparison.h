@@ -29,11 +29,18 @@ typedef enum Aspect {
     ASPECT_COUNT,
 } Aspect;
 
+/* The turns of one role. What it points to belongs to the sides. */
+typedef struct RoleChange {
+    const char *role;
+    const Histogram *lengths[SIDE_COUNT]; /* NULL on a side that lacks it */
+} RoleChange;
+
 typedef struct Comparison {
     const Summary *summaries[SIDE_COUNT];
     uint64_t recorded_ns[SIDE_COUNT]; /* the window less its gaps */
     double switch_rates[SIDE_COUNT];
     GPtrArray *changes[ASPECT_COUNT]; /* the largest first, except that states keep their order */
+    GArray *roles; /* of RoleChange: the source's, busiest first, and then those that it lacks */
 } Comparison;
 
 /* The window less its gaps, which must not be 0 for a comparison. */

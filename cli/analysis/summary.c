@@ -28,6 +28,7 @@ Summary *summary_new(TraceWindow window)
     summary->perf_totals = stack_totals_new(false);
     summary->memory = memory_use_new(stack_totals_new(false), stack_totals_new(false));
     summary->spans = spans_new();
+    summary->turns = turn_totals_new();
     summary->incidents = incidents_make(MAX_LISTED_INCIDENTS);
     summary->resources = resources_make();
     summary->marks = g_array_new(false, false, sizeof(TraceEvent));
@@ -52,6 +53,7 @@ void summary_free(Summary *summary)
     stack_totals_free(summary->perf_totals);
     memory_use_free(summary->memory);
     spans_free(summary->spans);
+    turn_totals_free(summary->turns);
     incidents_clear(&summary->incidents);
     resources_clear(&summary->resources);
     g_array_unref(summary->marks);
@@ -215,6 +217,12 @@ static void add_interval(void *context, const Interval *interval)
     }
 }
 
+static void add_turn(void *context, const FinishedTurn *turn)
+{
+    Summary *summary = context;
+    turn_totals_add(summary->turns, &row_of(summary, turn->thread)->roles, turn);
+}
+
 static void add_digest_thread(Summary *summary, const DigestThread *sums)
 {
     ThreadSummary *row = row_of(summary, sums->thread);
@@ -229,6 +237,8 @@ static void add_digest_thread(Summary *summary, const DigestThread *sums)
         count_stacks(summary, &summary->wait_stacks, slot, sums->wait_stacks[slot]);
         count_stacks(summary, &summary->sample_stacks, slot, sums->sample_stacks[slot]);
     }
+    for (const DigestTurns *turns = sums->turns; turns; turns = turns->next)
+        turn_totals_add_digested(summary->turns, &row->roles, turns);
     for (unsigned bucket = 0; bucket < DIGEST_DELAY_BUCKETS; bucket++) {
         uint64_t top_ns = histogram_bucket_top(bucket, DIGEST_DELAY_STEP_BITS);
         if (sums->delays[bucket])
@@ -278,7 +288,8 @@ TraceConsumer summary_consumer(Summary *summary)
                            .event = add_event,
                            .interval = add_interval,
                            .hole = add_hole,
-                           .digest = add_digest};
+                           .digest = add_digest,
+                           .turn = add_turn};
 }
 
 static int by_ids(const void *a, const void *b)

@@ -6,6 +6,7 @@
 #include "cli/analysis/spans.h"
 #include "cli/analysis/stack_problems.h"
 #include "cli/analysis/stack_totals.h"
+#include "cli/analysis/turn_totals.h"
 #include "lib/base/histogram.h"
 #include "lib/events/object_cache.h"
 #include "lib/trace/replay.h"
@@ -19,6 +20,7 @@ typedef struct ThreadSummary {
     uint64_t longest_delay_ns;
     GArray *cpus; /* of uint16_t, ascending: those on which it ran */
     int last_cpu;
+    RoleSet roles;
 } ThreadSummary;
 
 typedef struct StackCounts {
@@ -48,6 +50,7 @@ typedef struct Summary {
     StackTotals *perf_totals;     /* in occurrences of that */
     MemoryUse *memory;
     Spans *spans;
+    TurnTotals *turns;
 
     Incidents incidents;
 

@@ -59,6 +59,21 @@ static json_t *change_json(const Diff *diff, Aspect aspect, const Change *change
     return object;
 }
 
+static json_t *turns_json(const Comparison *comparison)
+{
+    json_t *array = json_array();
+    for (guint i = 0; i < comparison->roles->len; i++) {
+        const RoleChange *change = &g_array_index(comparison->roles, RoleChange, i);
+        json_t *object = json_pack("{s:o}", "role", text_json(change->role));
+        for (Side side = 0; side < SIDE_COUNT; side++)
+            json_object_set_new(object, side_names[side],
+                                change->lengths[side] ? delays_json(change->lengths[side])
+                                                      : json_null());
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
 json_t *diff_json(const Diff *diff)
 {
     static const struct {
@@ -81,5 +96,6 @@ json_t *diff_json(const Diff *diff)
             json_array_append_new(array, change_json(diff, aspect, changes->pdata[i]));
         json_object_set_new(root, aspects[aspect].field, array);
     }
+    json_object_set_new(root, "turns", turns_json(diff->comparison));
     return root;
 }

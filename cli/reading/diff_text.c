@@ -1,3 +1,4 @@
+#include "cli/analysis/stack_names.h"
 #include "cli/reading/diff.h"
 #include "cli/report/report_data.h"
 #include "cli/report/stack_text.h"
@@ -97,12 +98,8 @@ static void print_states(const Diff *diff)
     table_print(table, 2);
 }
 
-static void print_delays(const Diff *diff)
+static void print_percentiles(const Histogram *base, const Histogram *source)
 {
-    const Histogram *base = &diff->comparison->summaries[SIDE_BASE]->run_queue_delays;
-    const Histogram *source = &diff->comparison->summaries[SIDE_SOURCE]->run_queue_delays;
-    if (!base->count || !source->count)
-        return;
     g_autoptr(Table) table = table_new("", ">BASE", ">SOURCE", ">CHANGE", NULL);
     for (size_t i = 0; i < REPORT_PERCENTILES; i++) {
         unsigned thousandths = report_percentiles[i].thousandths;
@@ -110,8 +107,33 @@ static void print_delays(const Diff *diff)
         add_rates(table, &(Change){.rates = {(double)histogram_quantile(base, thousandths),
                                              (double)histogram_quantile(source, thousandths)}});
     }
-    output_heading("Run-queue delay, of one wait for a CPU");
     table_print(table, 2);
+}
+
+static void print_turns(const Diff *diff)
+{
+    const GArray *roles = diff->comparison->roles;
+    for (guint i = 0, printed = 0; i < roles->len && printed < diff->top; i++) {
+        const RoleChange *change = &g_array_index(roles, RoleChange, i);
+        const Histogram *base = change->lengths[SIDE_BASE], *source = change->lengths[SIDE_SOURCE];
+        if (!base || !source)
+            continue;
+        g_autofree char *role = abridged_name(change->role);
+        output_heading("Turns of %s: %s in the base, %s in the source", role,
+                       count_text(base->count).text, count_text(source->count).text);
+        print_percentiles(base, source);
+        printed++;
+    }
+}
+
+static void print_delays(const Diff *diff)
+{
+    const Histogram *base = &diff->comparison->summaries[SIDE_BASE]->run_queue_delays;
+    const Histogram *source = &diff->comparison->summaries[SIDE_SOURCE]->run_queue_delays;
+    if (!base->count || !source->count)
+        return;
+    output_heading("Run-queue delay, of one wait for a CPU");
+    print_percentiles(base, source);
 }
 
 static void print_stacks(const Diff *diff, Aspect aspect, const char *kind)
@@ -132,6 +154,7 @@ void diff_print(const Diff *diff)
     print_side(diff, SIDE_SOURCE, "Source");
     output_line("Times are for each recorded second, summed over threads.");
     print_findings(diff);
+    print_turns(diff);
     print_states(diff);
     print_delays(diff);
     print_stacks(diff, ASPECT_CPU_STACKS, "CPU");

@@ -1,5 +1,7 @@
 #include "cli/report/report_data.h"
 
+#include "lib/base/units.h"
+
 const Percentile report_percentiles[REPORT_PERCENTILES] = {
     {"p50", "p50_ns", 500},    {"p90", "p90_ns", 900},  {"p99", "p99_ns", 990},
     {"p99.9", "p999_ns", 999}, {"max", "max_ns", 1000},
@@ -44,4 +46,12 @@ json_t *delays_json(const Histogram *delays)
                             delays->count ? json_integer((json_int_t)delay_ns) : json_null());
     }
     return object;
+}
+
+void add_percentile_cells(Table *table, const Histogram *durations)
+{
+    for (size_t i = 0; i < REPORT_PERCENTILES; i++)
+        table_cell(
+            table, "%s",
+            duration_text(histogram_quantile(durations, report_percentiles[i].thousandths)).text);
 }

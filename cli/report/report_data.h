@@ -3,6 +3,7 @@
 
 #include "cli/findings/findings.h"
 #include "cli/selection/selection.h"
+#include "cli/terminal/table.h"
 
 #include <jansson.h>
 
@@ -36,3 +37,4 @@ const TraceOrigin *report_origin(const Report *report);
 double report_cpus_used(const Report *report);
 
 json_t *delays_json(const Histogram *delays);
+void add_percentile_cells(Table *table, const Histogram *durations);

@@ -241,6 +241,7 @@ json_t *report_json(const Report *report)
     json_object_set_new(root, "cpus_used", json_real(report_cpus_used(report)));
     json_object_set_new(root, "cpus", cpus_json(summary));
     json_object_set_new(root, "run_queue_delay", delays_json(&summary->run_queue_delays));
+    json_object_set_new(root, "turns", report_turns_json(report));
     json_object_update_new(root, report_spans_json(report));
     json_object_set_new(root, "top_cpu", top_stacks_json(summary->cpu_totals, report->top_stacks));
     json_object_set_new(root, "perf_event", report_perf_event_json(report));

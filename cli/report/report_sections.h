@@ -9,6 +9,9 @@ void report_print_marks(const Report *report);
 void report_print_counters(const Report *report);
 void report_set_counters(const Report *report, json_t *root); /* sets the marks too */
 
+void report_print_turns(const Report *report);
+json_t *report_turns_json(const Report *report);
+
 void report_print_spans(const Report *report);
 
 /* An object with the members "spans", "polls", "wake_to_poll" and "probes". */

@@ -20,14 +20,6 @@ static GPtrArray *totals_of(const Report *report, TraceEventType type)
     return chosen;
 }
 
-static void add_percentiles(Table *table, const Histogram *durations)
-{
-    for (size_t i = 0; i < REPORT_PERCENTILES; i++)
-        table_cell(
-            table, "%s",
-            duration_text(histogram_quantile(durations, report_percentiles[i].thousandths)).text);
-}
-
 static void print_slowest(const Report *report, const SpanTotal *total, const char *noun)
 {
     g_autofree char *name = abridged_name(total->name);
@@ -65,7 +57,7 @@ static void print_totals(const Report *report, TraceEventType type, const char *
         g_autofree char *name = abridged_name(total->name);
         table_cell(table, "%s", count_text(total->count).text);
         table_cell(table, "%s", duration_text(total->total_ns).text);
-        add_percentiles(table, total->durations);
+        add_percentile_cells(table, total->durations);
         table_cell(table, "%s", name);
     }
     table_print(table, 2);
@@ -82,7 +74,7 @@ static void print_wakes(const WakeDelays *wakes)
     output_heading("Delay from a task's wake to its poll");
     g_autoptr(Table) table = table_new(">count", ">p50", ">p90", ">p99", ">p99.9", ">max", NULL);
     table_cell(table, "%s", count_text(wakes->all.count).text);
-    add_percentiles(table, &wakes->all);
+    add_percentile_cells(table, &wakes->all);
     table_print(table, 2);
 }
 

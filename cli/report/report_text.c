@@ -297,6 +297,7 @@ void report_print(const Report *report)
     print_incidents(report, INCIDENT_DEATH, "Crashes");
     report_print_findings(report);
     report_print_marks(report);
+    report_print_turns(report);
     if (summary->threads->len) {
         print_threads(report);
         print_cpus(report);

@@ -95,6 +95,7 @@ json_t *describe_session(const Service *service, const Session *session)
                            statistics_json(&session->statistics,
                                            recording ? recording_timeline(recording) : NULL,
                                            recording ? capture_time_ns(session->capture) : 0));
+    json_object_set_new(description, "turns", turn_statistics_json(&session->turns));
     return description;
 }
 

@@ -25,6 +25,7 @@ void session_free(Session *session)
         return;
     session_end(session);
     session_options_clear(&session->options);
+    turn_statistics_clear(&session->turns);
     json_decref(session->probe_problems);
     g_array_unref(session->pids);
     g_free(session->name);
@@ -88,6 +89,12 @@ static void observe(void *context, const Interval *interval)
     statistics_add(&session->statistics, interval);
 }
 
+static void observe_turn(void *context, const FinishedTurn *turn)
+{
+    Session *session = context;
+    turn_statistics_add(&session->turns, turn);
+}
+
 static void observe_stall(void *context, const Stall *stall)
 {
     Session *session = context;
@@ -128,7 +135,8 @@ static bool open_recording(Session *session, const SessionContext *context, uint
         .memory_bytes = options->in_memory_bytes,
         .is_unattended = is_unattended,
         .patterns = &context->patterns,
-        .stalls = {session, observe_stall, .shortest_ns = triggers_shortest_ns(options->triggers)},
+        .stalls = {session, observe_stall, observe_turn,
+                   .shortest_ns = triggers_shortest_ns(options->triggers)},
         .observer = observe,
     };
     session->recording =

@@ -4,6 +4,7 @@
 #include "daemon/capture.h"
 #include "daemon/control/budget.h"
 #include "daemon/control/statistics.h"
+#include "daemon/control/turn_statistics.h"
 #include "daemon/store/recording.h"
 #include "daemon/triggers/triggers.h"
 
@@ -30,6 +31,7 @@ typedef struct Session {
     bool has_run; /* in this daemon, so the figures below mean something */
     RecordingCounts counts;
     Statistics statistics;
+    TurnStatistics turns;
     TriggerCounts trigger_counts; /* as it ended */
     Budget budget;
     double overhead_percent;

@@ -7,6 +7,18 @@ static uint64_t bucket_bound_ns(unsigned bucket)
     return NS_PER_US << 2 * bucket;
 }
 
+json_t *buckets_json(BucketBounds bounds, const uint64_t *counts, uint64_t sum_ns)
+{
+    json_t *buckets = json_array();
+    uint64_t count = 0, bound_ns = bounds.first_ns;
+    for (unsigned bucket = 0; bucket < bounds.count; bucket++, bound_ns *= bounds.factor) {
+        count += counts[bucket];
+        json_array_append_new(buckets, json_pack("{s:I, s:I}", "le_ns", bound_ns, "count", count));
+    }
+    return json_pack("{s:I, s:I, s:o}", "count", count + counts[bounds.count], "sum_ns", sum_ns,
+                     "buckets", buckets);
+}
+
 void statistics_add(Statistics *statistics, const Interval *interval)
 {
     statistics->state_ns[interval->state] += interval->end_ns - interval->start_ns;
@@ -17,7 +29,6 @@ void statistics_add(Statistics *statistics, const Interval *interval)
     while (bucket < DELAY_BUCKETS && delay_ns > bucket_bound_ns(bucket))
         bucket++;
     statistics->delays[bucket]++;
-    statistics->delay_count++;
     statistics->delay_sum_ns += delay_ns;
 }
 
@@ -28,16 +39,11 @@ json_t *statistics_json(const Statistics *statistics, const Timeline *timeline, 
     for (guint i = 0; now.open && i < now.open->len; i++)
         statistics_add(&total, &g_array_index(now.open, Interval, i));
 
-    json_t *states = json_object(), *buckets = json_array();
+    json_t *states = json_object();
     for (ThreadState state = 0; state < THREAD_EXITED; state++)
         json_object_set_new(states, thread_state_name(state),
                             json_integer((json_int_t)total.state_ns[state]));
-    uint64_t count = 0;
-    for (unsigned bucket = 0; bucket < DELAY_BUCKETS; bucket++) {
-        count += total.delays[bucket];
-        json_array_append_new(
-            buckets, json_pack("{s:I, s:I}", "le_ns", bucket_bound_ns(bucket), "count", count));
-    }
-    return json_pack("{s:o, s:{s:I, s:I, s:o}}", "state_ns", states, "run_queue_delay", "count",
-                     total.delay_count, "sum_ns", total.delay_sum_ns, "buckets", buckets);
+    BucketBounds bounds = {bucket_bound_ns(0), 4, DELAY_BUCKETS};
+    return json_pack("{s:o, s:o}", "state_ns", states, "run_queue_delay",
+                     buckets_json(bounds, total.delays, total.delay_sum_ns));
 }

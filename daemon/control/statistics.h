@@ -10,10 +10,19 @@
 
 typedef struct Statistics {
     uint64_t state_ns[THREAD_STATE_COUNT];
-    uint64_t delay_count;
     uint64_t delay_sum_ns;
     uint64_t delays[DELAY_BUCKETS + 1];
 } Statistics;
+
+typedef struct BucketBounds {
+    uint64_t first_ns;
+    unsigned factor; /* from each to the next */
+    unsigned count;
+} BucketBounds;
+
+/* A cumulative histogram. `counts` has one more than there are bounds, for what exceeds them all.
+ */
+json_t *buckets_json(BucketBounds bounds, const uint64_t *counts, uint64_t sum_ns);
 
 void statistics_add(Statistics *statistics, const Interval *interval);
 

@@ -59,6 +59,16 @@ static void on_stall(void *context, const Stall *stall)
         sinks->stall(sinks->context, stall);
 }
 
+static void on_turn(void *context, const FinishedTurn *turn)
+{
+    const Recording *recording = context;
+    const StallSinks *sinks = &recording->options.stalls;
+    if (recording->digester)
+        digester_add_turn(recording->digester, turn);
+    if (sinks->turn)
+        sinks->turn(sinks->context, turn);
+}
+
 static bool begin_segment(Recording *recording, GError **error)
 {
     History *history = recording->history;
@@ -125,7 +135,7 @@ Recording *recording_open(Store *store, const char *name, const RecordingOptions
     timeline_set_sink(trace_writer_timeline(recording->writer), on_interval, recording);
     stall_detector_set_sinks(
         trace_writer_detector(recording->writer),
-        (StallSinks){recording, on_stall, .shortest_ns = options->stalls.shortest_ns});
+        (StallSinks){recording, on_stall, on_turn, .shortest_ns = options->stalls.shortest_ns});
     GError *problem = NULL;
     if (begin_segment(recording, &problem))
         return recording;

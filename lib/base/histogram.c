@@ -8,6 +8,12 @@ uint64_t histogram_bucket_top(unsigned bucket, unsigned step_bits)
     return ((bucket - (shift << step_bits) + 1) << shift) - 1;
 }
 
+uint64_t histogram_bucket_middle(unsigned bucket, unsigned step_bits)
+{
+    uint64_t top = histogram_bucket_top(bucket, step_bits);
+    return bucket ? top - (top - histogram_bucket_top(bucket - 1, step_bits)) / 2 : top;
+}
+
 void histogram_add(Histogram *histogram, uint64_t value)
 {
     histogram_add_many(histogram, value, 1);

@@ -20,6 +20,7 @@ static inline unsigned histogram_bucket(uint64_t value, unsigned step_bits)
 }
 
 uint64_t histogram_bucket_top(unsigned bucket, unsigned step_bits);
+uint64_t histogram_bucket_middle(unsigned bucket, unsigned step_bits);
 
 void histogram_add(Histogram *histogram, uint64_t value);
 void histogram_add_many(Histogram *histogram, uint64_t value, uint64_t count);

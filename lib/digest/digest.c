@@ -5,12 +5,14 @@
 
 #define MAX_THREADS 4096
 #define MAX_TOTALS 32768
+#define MAX_HISTOGRAMS 8192
 #define MAX_INCIDENTS 32
 #define MAX_FINISHED_STALLS 16
 #define MAX_UNFINISHED_STALLS 4
 
 #define KEPT_THREADS 200
 #define KEPT_TOTALS 2000
+#define KEPT_HISTOGRAMS 400
 #define KEPT_STACKS 200              /* of each state */
 #define KEPT_FRAME_BYTES (32 << 10)  /* for the stacks of each state, and for the stalls */
 #define FRAME_BYTES 8                /* besides its strings */
@@ -40,6 +42,7 @@ static gboolean same_total(const void *a, const void *b)
 static void free_thread(void *row)
 {
     trace_unref(((DigestThread *)row)->thread);
+    digest_turns_free(((DigestThread *)row)->turns);
     g_free(row);
 }
 
@@ -74,6 +77,7 @@ Digest *digest_new(uint64_t start_ns)
         .unfinished_stalls = stall_list_make(MAX_UNFINISHED_STALLS),
         .max_threads = MAX_THREADS,
         .max_totals = MAX_TOTALS,
+        .histograms_left = MAX_HISTOGRAMS,
         .threads_by_object = g_hash_table_new(NULL, NULL),
         .totals_by_key = g_hash_table_new(hash_total, same_total),
         .other_stack = other_stack_new(),
@@ -152,6 +156,21 @@ DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState s
     return total;
 }
 
+DigestTurns *digest_turns(Digest *digest, DigestThread *row, const TraceTopic *role)
+{
+    DigestTurns *turns = digest_turns_find(row->turns, role);
+    if (turns)
+        return turns;
+    if (digest->histograms_left) {
+        digest->histograms_left--;
+        return digest_turns_prepend(&row->turns, role);
+    }
+    const TraceTopic *other = trace_topic_intern(&(TraceTopic){.name = OTHER_NAME});
+    turns = digest_turns_find(row->turns, other) ?: digest_turns_prepend(&row->turns, other);
+    trace_unref(other);
+    return turns;
+}
+
 void digest_add_stall(Digest *digest, const Stall *stall)
 {
     stall_list_add(stall->interval.finished ? &digest->finished_stalls : &digest->unfinished_stalls,
@@ -226,7 +245,10 @@ static void condense_threads(Digest *small, const Digest *digest)
     g_autoptr(GPtrArray) rows = sorted_view(digest->threads, busier_first);
     for (guint i = 0; i < rows->len; i++) {
         const DigestThread *row = rows->pdata[i];
-        digest_thread_add(digest_thread(small, row->thread), row);
+        DigestThread *sum = digest_thread(small, row->thread);
+        digest_thread_add(sum, row);
+        for (const DigestTurns *turns = row->turns; turns; turns = turns->next)
+            digest_turns_add(digest_turns(small, sum, turns->role), turns);
     }
 }
 
@@ -319,6 +341,7 @@ Digest *digest_condense(const Digest *digest)
     small->threadless_events = digest->threadless_events;
     small->max_threads = KEPT_THREADS;
     small->max_totals = KEPT_TOTALS;
+    small->histograms_left = KEPT_HISTOGRAMS;
     condense_threads(small, digest);
     condense_totals(small, digest);
     condense_stalls(small, &digest->finished_stalls);

@@ -1,9 +1,10 @@
 /*
  * The sums of a stretch of a recording, which are kept when its events are not. A digest is
- * bounded: threads and stacks for which it has no room are added up under the name OTHER_NAME.
+ * bounded: threads, stacks and roles for which it has no room are added up under OTHER_NAME.
  */
 #pragma once
 
+#include "lib/digest/digest_turns.h"
 #include "lib/digest/incidents.h"
 #include "lib/stalls/longest.h"
 
@@ -45,6 +46,7 @@ typedef struct DigestThread {
     const TraceThread *thread;
     DigestTotal
         *recent[THREAD_EXITED]; /* by state: saves a search, since threads repeat themselves */
+    DigestTurns *turns;
     uint64_t longest_delay_ns;
     uint64_t tallies[TALLY_COUNT];
     uint64_t state_ns[THREAD_EXITED];
@@ -68,6 +70,7 @@ static inline uint64_t *digest_array(const DigestThread *row, const DigestArray 
     return (uint64_t *)((const char *)row + array->offset);
 }
 
+/* Adds all but its turns. */
 void digest_thread_add(DigestThread *sum, const DigestThread *row);
 
 /* It holds references to all its objects. */
@@ -85,6 +88,7 @@ typedef struct Digest {
 
     unsigned max_threads;
     unsigned max_totals;
+    unsigned histograms_left;    /* for turns under their own roles */
     unsigned extra_stack_weight; /* what deep stacks among the totals weigh beyond ordinary ones */
     GHashTable *threads_by_object;
     GHashTable *totals_by_key;
@@ -98,6 +102,7 @@ void digest_free(Digest *digest);
 DigestThread *digest_thread(Digest *digest, const TraceThread *thread);
 DigestTotal *digest_total(Digest *digest, const DigestThread *row, ThreadState state,
                           const TraceStack *names_only);
+DigestTurns *digest_turns(Digest *digest, DigestThread *row, const TraceTopic *role);
 
 void digest_add_stall(Digest *digest, const Stall *stall);
 

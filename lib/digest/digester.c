@@ -107,6 +107,15 @@ void digester_add_stall(Digester *digester, const Stall *stall)
         digest_add_stall(digester->digest, stall);
 }
 
+void digester_add_turn(Digester *digester, const FinishedTurn *turn)
+{
+    if (turn->is_tick)
+        return;
+    DigestThread *row = row_of(digester, turn->thread);
+    digest_turns_count(digest_turns(digester->digest, row, turn->role),
+                       turn->end_ns - turn->start_ns);
+}
+
 void digester_add_interval(Digester *digester, const Interval *interval)
 {
     DigestThread *row = row_of(digester, interval->thread);

@@ -12,6 +12,7 @@ void digester_free(Digester *digester);
 void digester_add_event(Digester *digester, const TraceEvent *event);
 void digester_add_interval(Digester *digester, const Interval *interval);
 void digester_add_stall(Digester *digester, const Stall *stall);
+void digester_add_turn(Digester *digester, const FinishedTurn *turn);
 
 /*
  * A condensed digest of all up to `time_ns`, for the caller to free. The intervals that are open in

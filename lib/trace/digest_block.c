@@ -11,6 +11,7 @@ typedef enum RecordKind {
     RECORD_STALL,
     RECORD_INCIDENT,
     RECORD_TURN, /* the same as RECORD_STALL, which readers take for a single wait */
+    RECORD_TURN_LENGTHS,
     RECORD_KIND_COUNT,
 } RecordKind;
 
@@ -53,22 +54,35 @@ static void put_counts(const Encoding *encoding)
     end_record(encoding, RECORD_COUNTS);
 }
 
+/* A section of indexes and values, without the zeros. */
+static void put_array(const Encoding *encoding, const uint64_t *values, size_t length)
+{
+    g_autoptr(GString) pairs = g_string_new(NULL);
+    for (size_t index = 0; index < length; index++) {
+        if (!values[index])
+            continue;
+        put_number(pairs, index);
+        put_number(pairs, values[index]);
+    }
+    put_section(encoding->record, pairs);
+}
+
 static void put_thread(const Encoding *encoding, const DigestThread *row)
 {
     put_id(encoding, row->thread);
     put_number(encoding->record, row->longest_delay_ns);
-    g_autoptr(GString) pairs = g_string_new(NULL);
-    for (size_t i = 0; i < DIGEST_ARRAY_COUNT; i++) {
-        const uint64_t *values = digest_array(row, &digest_arrays[i]);
-        for (size_t index = 0; index < digest_arrays[i].length; index++) {
-            if (!values[index])
-                continue;
-            put_number(pairs, index);
-            put_number(pairs, values[index]);
-        }
-        put_section(encoding->record, pairs);
-    }
+    for (size_t i = 0; i < DIGEST_ARRAY_COUNT; i++)
+        put_array(encoding, digest_array(row, &digest_arrays[i]), digest_arrays[i].length);
     end_record(encoding, RECORD_THREAD);
+
+    for (const DigestTurns *turns = row->turns; turns; turns = turns->next) {
+        put_id(encoding, row->thread);
+        put_id(encoding, turns->role);
+        put_number(encoding->record, turns->total_ns);
+        put_number(encoding->record, turns->longest_ns);
+        put_array(encoding, turns->buckets, DIGEST_TURN_BUCKETS);
+        end_record(encoding, RECORD_TURN_LENGTHS);
+    }
 }
 
 static void put_total(const Encoding *encoding, const DigestTotal *total)
@@ -155,6 +169,17 @@ static bool take_counts(Cursor *record, G_GNUC_UNUSED const Dictionary *dictiona
     return true;
 }
 
+static bool take_array(Cursor *record, uint64_t *values, size_t length)
+{
+    Cursor pairs = take_section(record);
+    while (cursor_left(&pairs)) {
+        uint64_t index = take_number(&pairs), value = take_number(&pairs);
+        if (index < length)
+            values[index] += value;
+    }
+    return !pairs.failed;
+}
+
 static bool take_thread(Cursor *record, const Dictionary *dictionary, Digest *digest)
 {
     const TraceThread *thread = take_object(record, dictionary, OBJECT_THREAD);
@@ -163,15 +188,23 @@ static bool take_thread(Cursor *record, const Dictionary *dictionary, Digest *di
     DigestThread *row = digest_thread(digest, thread);
     row->longest_delay_ns = take_number(record);
     for (size_t i = 0; i < DIGEST_ARRAY_COUNT; i++) {
-        Cursor pairs = take_section(record);
-        while (cursor_left(&pairs)) {
-            uint64_t index = take_number(&pairs), value = take_number(&pairs);
-            if (index < digest_arrays[i].length)
-                digest_array(row, &digest_arrays[i])[index] += value;
-        }
-        if (pairs.failed)
+        if (!take_array(record, digest_array(row, &digest_arrays[i]), digest_arrays[i].length))
             return false;
     }
+    return true;
+}
+
+static bool take_turn_lengths(Cursor *record, const Dictionary *dictionary, Digest *digest)
+{
+    const TraceThread *thread = take_object(record, dictionary, OBJECT_THREAD);
+    const TraceTopic *role = take_object(record, dictionary, OBJECT_TOPIC);
+    if (!thread || !role)
+        return false;
+    DigestTurns turns = {.total_ns = take_number(record)};
+    turns.longest_ns = take_at_most(record, MAX_TIME_NS);
+    if (!take_array(record, turns.buckets, DIGEST_TURN_BUCKETS))
+        return false;
+    digest_turns_add(digest_turns(digest, digest_thread(digest, thread), role), &turns);
     return true;
 }
 
@@ -248,9 +281,13 @@ Digest *digest_decode(Cursor payload, const Dictionary *dictionary, uint64_t sta
                       uint64_t end_ns, GError **error)
 {
     static bool (*const readers[RECORD_KIND_COUNT])(Cursor *, const Dictionary *, Digest *) = {
-        [RECORD_COUNTS] = take_counts,     [RECORD_THREAD] = take_thread,
-        [RECORD_TOTAL] = take_total,       [RECORD_STALL] = take_stall,
-        [RECORD_INCIDENT] = take_incident, [RECORD_TURN] = take_stall,
+        [RECORD_COUNTS] = take_counts,
+        [RECORD_THREAD] = take_thread,
+        [RECORD_TOTAL] = take_total,
+        [RECORD_STALL] = take_stall,
+        [RECORD_INCIDENT] = take_incident,
+        [RECORD_TURN] = take_stall,
+        [RECORD_TURN_LENGTHS] = take_turn_lengths,
     };
     g_autoptr(Digest) digest = digest_new(start_ns);
     digest->end_ns = end_ns;
