@@ -1,5 +1,6 @@
 /* dial9ctl: finds the command, runs it, and turns the outcome into an exit status. */
 #include "cli/commands.h"
+#include "cli/out_of_memory.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/suggest.h"
 #include "cli/terminal/table.h"
@@ -132,6 +133,7 @@ static int run(char **words)
 int main(int argc, char **argv)
 {
     output_start();
+    out_of_memory_catch();
     int status = run(argv + (argc > 0));
 
     g_autoptr(GError) error = NULL;

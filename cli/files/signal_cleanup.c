@@ -8,12 +8,17 @@
 static GSList *_Atomic paths;
 static pid_t watcher;
 
-static void remove_and_die(int number)
+void signal_cleanup_run(void)
 {
-    /* A child that parses debug files inherits this handler. */
+    /* A child that parses debug files inherits the handlers that call this. */
     for (const GSList *path = getpid() == watcher ? paths : NULL; path; path = path->next)
         if (unlink(path->data) < 0)
             rmdir(path->data);
+}
+
+static void remove_and_die(int number)
+{
+    signal_cleanup_run();
     signal(number, SIG_DFL);
     raise(number);
 }
