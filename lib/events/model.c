@@ -167,7 +167,7 @@ const void *trace_intern(TraceObjectKind kind, const void *description)
     return object;
 }
 
-G_GNUC_NO_INLINE static void destroy(TraceObject *object)
+G_GNUC_NO_INLINE void trace_destroy(TraceObject *object)
 {
     const ObjectLayout *layout = &object_layouts[object->kind];
     Pool *pool = &pools[object->kind];
@@ -176,21 +176,6 @@ G_GNUC_NO_INLINE static void destroy(TraceObject *object)
     for (size_t i = 0; i < layout->field_count; i++)
         release_field(object, &layout->fields[i]);
     g_free(object);
-}
-
-void *trace_ref(const void *object)
-{
-    TraceObject *counted = (TraceObject *)object;
-    if (counted)
-        counted->references++;
-    return counted;
-}
-
-void trace_unref(const void *object)
-{
-    TraceObject *counted = (TraceObject *)object;
-    if (counted && --counted->references == 0)
-        destroy(counted);
 }
 
 void trace_release(void *object)

@@ -31,9 +31,24 @@ typedef struct TraceObject {
     uint8_t kind;
 } TraceObject;
 
+/* Only for trace_unref(). */
+void trace_destroy(TraceObject *object);
+
 /* Both take any object of this header, or NULL. */
-void *trace_ref(const void *object);
-void trace_unref(const void *object);
+static inline void *trace_ref(const void *object)
+{
+    TraceObject *counted = (TraceObject *)object;
+    if (counted)
+        counted->references++;
+    return counted;
+}
+
+static inline void trace_unref(const void *object)
+{
+    TraceObject *counted = (TraceObject *)object;
+    if (counted && G_UNLIKELY(--counted->references == 0))
+        trace_destroy(counted);
+}
 
 /* For containers that hold references: a GDestroyNotify. */
 void trace_release(void *object);
