@@ -4,3 +4,12 @@
 #include <stdbool.h>
 
 void log_setup(bool quiet);
+
+/*
+ * From now on a thread writes the lines, since stderr may be a file on a frozen disk or the socket
+ * of a journal that is stuck. Lines that overflow its queue are counted, and the count is logged.
+ */
+void log_start_thread(void);
+
+/* Blocks until every line is written. */
+void log_flush(void);

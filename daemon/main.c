@@ -106,6 +106,7 @@ static gboolean feed_watchdog(G_GNUC_UNUSED gpointer context)
 static bool serve(const Arguments *arguments, GError **error)
 {
     prepare_process();
+    log_start_thread();
     g_autoptr(GMainLoop) loop = g_main_loop_new(NULL, false);
     Daemon daemon = {.arguments = arguments, .loop = loop};
     g_unix_signal_add(SIGTERM, on_stop_signal, &daemon);
@@ -149,8 +150,8 @@ int main(int argc, char **argv)
     }
     if (arguments.version)
         return puts("dial9d " DIAL9_VERSION) < 0;
-    if (arguments.check_config ? check_config(&arguments, &error) : serve(&arguments, &error))
-        return 0;
-    g_warning("%s", error->message);
-    return 1;
+    if (!(arguments.check_config ? check_config(&arguments, &error) : serve(&arguments, &error)))
+        g_warning("%s", error->message);
+    log_flush();
+    return error != NULL;
 }

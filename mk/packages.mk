@@ -12,7 +12,7 @@ PACKAGES_languages := binutils cargo default-jdk-headless g++ golang-go libc6-db
 PACKAGES_clickhouse := clickhouse-common curl iproute2 openssl
 PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod elfutils lld mold musl-tools \
 	xz-utils bats bats-assert bats-support chromium groff-base iproute2 jq libcap2-bin mount \
-	netcat-openbsd postgresql-15 babeltrace2 protobuf-compiler systemtap-sdt-dev \
+	e2fsprogs netcat-openbsd postgresql-15 babeltrace2 protobuf-compiler systemtap-sdt-dev \
 	$(PACKAGES_clickhouse)
 PACKAGES_bench := $(PACKAGES_demo) chromium nodejs jq libbpf-tools linux-perf mount time
 PACKAGES_bench-stacks := $(PACKAGES_bench) $(PACKAGES_languages) nginx wrk

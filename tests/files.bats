@@ -138,11 +138,11 @@ overwrite() {
 
 @test "Ctrl-C ends record with a whole file, and its private daemon too" {
     is_recording() {
-        private=$(pgrep -x -P "$recorder" dial9d) && (($(count_descriptors "$private" '*.d9') > 0))
+        private=$(pgrep -x -P "$recorder" dial9d) && compgen -G 'dial9-record-*/data/sessions/*/*.d9'
     }
     stop_daemon
     start_ticker
-    start recorder dial9ctl record -p "$WORKLOAD" -o trace.d9
+    start recorder env TMPDIR="$SCRATCH" dial9ctl record -p "$WORKLOAD" -o trace.d9
     recorder=$STARTED_PID
     wait_until is_recording
     let_switch 100

@@ -75,7 +75,7 @@ wall_ns() {
     dial9ctl verify test
 }
 
-@test "recording resumes when a full disk frees, with the gap noted and nothing damaged" {
+@test "what is recorded while the disk is full is written when it frees, with nothing lost" {
     mount_tmpfs data 2M
     start_daemon
     start_ticker
@@ -95,12 +95,11 @@ wall_ns() {
     dial9ctl verify data/sessions/test
     assert cmp -n "$(wc -c <before.json)" before.json events.json
     check '
-        first(report.gaps[] | select(.reason == "write_failed")) as $gap
-        | ($gap.duration_ns | at_least(1e8)),
-          (reported(workload_pid).unknown_ns | at_least($gap.duration_ns)),
-          each(50; recorded("switch_out") | select(.time_ns > $gap.start_ns and .state == "sleeping");
-               .stack | runs_through(["run_tick;main"]))'
-    assert status_is '.daemon.losses.write_failed > 0'
+        ([report.gaps[] | select(.reason == "write_failed")] | equals([])),
+        (count(recorded("switch_out")) | at_least(500)),
+        each(50; recorded("switch_out") | select(.state == "sleeping"); .stack | runs_through(["run_tick;main"]))'
+    dial9ctl events data/sessions/test --json | cmp - events.json
+    assert status_is '.daemon.losses.write_failed == 0'
 }
 
 @test "a session that is detached on a full disk stays detached" {
@@ -180,7 +179,7 @@ wall_ns() {
     let_switch
     for session in test ruled; do
         dial9ctl verify "$session"
-        check_output '(.gaps | any(.reason == "write_failed")), (.threads[0].switches | at_least(10))' \
+        check_output '(.gaps | all(.reason != "write_failed")), (.threads[0].switches | at_least(10))' \
             dial9ctl report "$session" --json
     done
 }

@@ -249,10 +249,15 @@ static void add_disk_rows(Table *table, const json_t *daemon)
         table, "%s of %s in %s; writing %s/s", size_text(reply_count(daemon, "disk_bytes")).text,
         size_text(reply_count(daemon, "max_disk_bytes")).text, reply_text(daemon, "data_dir"),
         size_text(reply_count(json_object_get(daemon, "rates"), "bytes")).text);
-    if (reply_count(daemon, "snapshot_bytes")) {
+    uint64_t pending = reply_count(daemon, "pending_snapshots"),
+             failed = reply_count(daemon, "failed_snapshots");
+    if (reply_count(daemon, "snapshot_bytes") || pending || failed) {
+        g_autofree char *unsaved = g_strdup_printf(
+            ", %s to come, %s lost", count_text(pending).text, count_text(failed).text);
         table_cell(table, "Snapshots");
-        table_cell(table, "%s; see 'dial9ctl list --snapshots'",
-                   size_text(reply_count(daemon, "snapshot_bytes")).text);
+        table_cell(table, "%s%s; see 'dial9ctl list --snapshots'",
+                   size_text(reply_count(daemon, "snapshot_bytes")).text,
+                   pending || failed ? unsaved : "");
     }
 }
 

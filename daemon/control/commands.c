@@ -3,6 +3,7 @@
 #include "daemon/control/access.h"
 #include "daemon/control/attach.h"
 #include "daemon/control/describe.h"
+#include "daemon/control/trace_request.h"
 #include "lib/events/topic.h"
 
 #include <sys/stat.h>
@@ -10,22 +11,48 @@
 #define MAX_PIDS 4096
 #define MAX_MARK_BYTES 1024
 
+#define CHANGE_PATIENCE_NS (5 * NS_PER_S)
+#define QUERY_PATIENCE_NS (300 * NS_PER_MS)
+
 typedef struct Call Call;
 
+/*
+ * A command runs once every event up to the request is in. Its reply then waits for the disk, so
+ * that a client finds there what it was told, but only for so long: the disk may be stuck.
+ */
 typedef struct Command {
     const char *name;
-    bool (*run)(Call *call, GError **error); /* once every event up to the request is in */
-    bool starts_recording;                   /* so the reply waits for the threads to be found */
+    bool (*run)(Call *call, GError **error);
+    uint64_t patience_ns;
+    void (*conclude)(Call *call); /* after that wait; it leads to reply() or refuse() */
+    bool starts_recording;        /* so it first waits for the threads to be found */
 } Command;
 
 struct Call {
     const Command *command;
     Service *service;
-    Connection *connection;
+    Connection *connection; /* NULL if the daemon is stopping, and has closed it */
     User user;
     json_t *request;
     json_t *reply;
+    unsigned wait_count; /* of the disk queues that it still waits for */
 };
+
+static void reply(Call *call)
+{
+    if (call->connection)
+        connection_reply(call->connection, call->reply);
+    json_decref(call->request);
+    json_decref(call->reply);
+    g_free(call);
+}
+
+static void refuse(Call *call, const GError *error)
+{
+    json_decref(call->reply);
+    call->reply = protocol_error_reply(error);
+    reply(call);
+}
 
 static void note_change(const Call *call, Session *session)
 {
@@ -236,26 +263,24 @@ static bool run_mark(Call *call, GError **error)
     return true;
 }
 
-static bool run_list(Call *call, G_GNUC_UNUSED GError **error)
+static bool wants_snapshots(const Call *call)
+{
+    return json_is_true(json_object_get(call->request, "snapshots"));
+}
+
+static void conclude_list(Call *call)
 {
     json_object_set_new(call->reply, "sessions", describe_sessions(call->service, call->user));
-    if (json_is_true(json_object_get(call->request, "snapshots")))
+    if (wants_snapshots(call))
         json_object_set_new(call->reply, "snapshots",
                             snapshots_describe(call->service->context.snapshots, call->user.uid));
-    return true;
+    reply(call);
 }
 
-static bool run_status(Call *call, GError **error)
+static void conclude_status(Call *call)
 {
     json_object_set_new(call->reply, "daemon", describe_daemon(call->service));
-    return run_list(call, error);
-}
-
-static bool enclose(Call *call, GPtrArray *chunks)
-{
-    json_object_set_new(call->reply, "bytes", json_integer((json_int_t)trace_chunks_size(chunks)));
-    connection_enclose(call->connection, chunks);
-    return true;
+    conclude_list(call);
 }
 
 static bool run_read(Call *call, GError **error)
@@ -263,29 +288,85 @@ static bool run_read(Call *call, GError **error)
     const json_t *last = json_object_get(call->request, "last_ns");
     if (last && (!json_is_integer(last) || json_integer_value(last) < 0))
         return fail(error, ERROR_USAGE, "\"last_ns\" must be a whole number of nanoseconds");
-    const char *name = json_string_value(json_object_get(call->request, "session"));
-    GPtrArray *snapshot =
-        name ? snapshots_chunks(call->service->context.snapshots, name, call->user.uid) : NULL;
-    if (snapshot)
-        return enclose(call, snapshot);
-    if (!read_name(call, error))
-        return false;
-    Session *session = service_find(call->service, name);
+    const char *name = read_name(call, NULL);
+    Session *session = name ? service_find(call->service, name) : NULL;
     if (session)
         session_flush(session);
+    return true;
+}
 
-    const History *history = store_find(call->service->context.store, name);
-    int64_t end_ns = history_end_ns(history), since_ns;
-    if (!last || __builtin_sub_overflow(end_ns, json_integer_value(last), &since_ns))
-        since_ns = INT64_MIN;
-    json_object_set_new(call->reply, "end_ns", json_integer(end_ns));
-    return enclose(call, history_chunks(history, since_ns, true));
+static void enclose(void *context, Transfer *transfer, uint64_t bytes, const GError *error)
+{
+    Call *call = context;
+    if (error) {
+        refuse(call, error);
+        return;
+    }
+    json_object_set_new(call->reply, "bytes", json_integer((json_int_t)bytes));
+    if (call->connection)
+        connection_enclose(call->connection, transfer);
+    else
+        transfer_free(transfer);
+    reply(call);
+}
+
+static void conclude_read(Call *call)
+{
+    const SessionContext *context = &call->service->context;
+    const char *name = json_string_value(json_object_get(call->request, "session"));
+    GPtrArray *snapshot = name ? snapshots_chunks(context->snapshots, name, call->user.uid) : NULL;
+    g_autoptr(GError) error = NULL;
+    if (snapshot) {
+        trace_request_snapshot(context->store, snapshot, enclose, call);
+    } else if (!read_name(call, &error)) {
+        refuse(call, error);
+    } else {
+        const json_t *last = json_object_get(call->request, "last_ns");
+        const History *history = store_find(context->store, name);
+        int64_t end_ns = history_end_ns(history), since_ns;
+        if (!last || __builtin_sub_overflow(end_ns, json_integer_value(last), &since_ns))
+            since_ns = INT64_MIN;
+        json_object_set_new(call->reply, "end_ns", json_integer(end_ns));
+        trace_request_history(context->store, history_query_new(history, since_ns, true), enclose,
+                              call);
+    }
+}
+
+/* The session that an attach has created, if it is still live. */
+static Session *created_session(const Call *call)
+{
+    const json_t *name = json_object_get(json_object_get(call->reply, "session"), "name");
+    Session *session = json_is_true(json_object_get(call->reply, "created"))
+                           ? service_find(call->service, json_string_value(name))
+                           : NULL;
+    return session_is_live(session) ? session : NULL;
+}
+
+/* Somebody is there to be told, so an attach fails if the disk has refused its first write. */
+static void conclude_attach(Call *call)
+{
+    Session *session = created_session(call);
+    const History *history =
+        session ? store_find(call->service->context.store, session->name) : NULL;
+    if (!history || !history->write_error || history->ring_bytes) {
+        reply(call);
+        return;
+    }
+    g_autoptr(GError) error = g_error_copy(history->write_error);
+    service_undo_attach(call->service, session);
+    refuse(call, error);
 }
 
 static const Command commands[] = {
-    {"attach", run_attach, true},  {"detach", run_detach, false}, {"pause", run_pause, false},
-    {"resume", run_resume, true},  {"set", run_set, false},       {"list", run_list, false},
-    {"status", run_status, false}, {"read", run_read, false},     {"mark", run_mark, false},
+    {"attach", run_attach, CHANGE_PATIENCE_NS, conclude_attach, .starts_recording = true},
+    {"detach", run_detach, CHANGE_PATIENCE_NS, reply},
+    {"pause", run_pause, CHANGE_PATIENCE_NS, reply},
+    {"resume", run_resume, CHANGE_PATIENCE_NS, reply, .starts_recording = true},
+    {"set", run_set, CHANGE_PATIENCE_NS, reply},
+    {"mark", run_mark, 0, reply},
+    {"list", NULL, QUERY_PATIENCE_NS, conclude_list},
+    {"status", NULL, QUERY_PATIENCE_NS, conclude_status},
+    {"read", run_read, QUERY_PATIENCE_NS, conclude_read},
 };
 
 static const Command *find_command(const json_t *request, GError **error)
@@ -306,37 +387,53 @@ static const Command *find_command(const json_t *request, GError **error)
     return NULL;
 }
 
-static void finish(void *context)
+static void end_wait(void *context)
 {
     Call *call = context;
-    connection_reply(call->connection, call->reply);
-    json_decref(call->request);
-    json_decref(call->reply);
-    g_free(call);
+    if (--call->wait_count)
+        return;
+    if (call->connection)
+        call->command->conclude(call);
+    else
+        reply(call);
+}
+
+static void wait_for_disk(Call *call)
+{
+    const SessionContext *context = &call->service->context;
+    DiskQueue *queues[] = {
+        store_write_now(context->store),
+        state_dir_queue(context->states),
+        snapshots_hit_queue(context->snapshots),
+        wants_snapshots(call) ? snapshots_refresh(context->snapshots) : NULL,
+    };
+    uint64_t deadline_ns = monotonic_ns() + call->command->patience_ns;
+    call->wait_count = 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(queues) && queues[i]; i++) {
+        call->wait_count++;
+        disk_queue_after(queues[i], deadline_ns, end_wait, call);
+    }
+    end_wait(call);
 }
 
 /* Only once its files have been searched is it known whether a new session can have its probes. */
-static void finish_start(void *context)
+static void check_start(void *context)
 {
     Call *call = context;
-    const json_t *name = json_object_get(json_object_get(call->reply, "session"), "name");
-    Session *session = json_is_true(json_object_get(call->reply, "created"))
-                           ? service_find(call->service, json_string_value(name))
-                           : NULL;
+    Session *session = created_session(call);
     g_autoptr(GError) error = NULL;
-    if (session_is_live(session) && session_options_need_probes(&session->options)) {
+    if (session && session_options_need_probes(&session->options)) {
         bool may_match_later = json_object_get(call->request, "preview");
-        if (session_is_rule(session) ||
-            capture_check_probes(session->capture, &session->subscription, !may_match_later,
-                                 &error)) {
-            json_object_set_new(call->reply, "session", describe_session(call->service, session));
-        } else {
+        if (!session_is_rule(session) &&
+            !capture_check_probes(session->capture, &session->subscription, !may_match_later,
+                                  &error)) {
             service_undo_attach(call->service, session);
-            json_decref(call->reply);
-            call->reply = protocol_error_reply(error);
+            refuse(call, error);
+            return;
         }
+        json_object_set_new(call->reply, "session", describe_session(call->service, session));
     }
-    finish(call);
+    wait_for_disk(call);
 }
 
 static void run(void *context)
@@ -344,16 +441,14 @@ static void run(void *context)
     Call *call = context;
     g_autoptr(GError) error = NULL;
     service_end_finished(call->service);
+    service_flush_hits(call->service);
     call->command = find_command(call->request, &error);
-    if (!call->command || !call->command->run(call, &error)) {
-        json_decref(call->reply);
-        call->reply = protocol_error_reply(error);
-        finish(call);
-    } else if (call->command->starts_recording) {
-        capture_settle(call->service->context.capture, finish_start, call);
-    } else {
-        finish(call);
-    }
+    if (!call->command || (call->command->run && !call->command->run(call, &error)))
+        refuse(call, error);
+    else if (call->command->starts_recording)
+        capture_settle(call->service->context.capture, check_start, call);
+    else
+        wait_for_disk(call);
 }
 
 void commands_run(Service *service, Connection *connection, json_t *request)
@@ -366,5 +461,6 @@ void commands_run(Service *service, Connection *connection, json_t *request)
         .request = json_incref(request),
         .reply = json_pack("{s:i, s:b}", "version", PROTOCOL_VERSION, "ok", true),
     };
+    connection_set_weak_pointer(connection, &call->connection);
     service_catch_up(service, run, call);
 }

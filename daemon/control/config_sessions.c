@@ -19,7 +19,7 @@ static bool config_has(const Service *service, const Session *session)
 static bool resume(Service *service, const char *name, GError **error)
 {
     g_auto(SessionState) saved = {0};
-    if (!session_state_read(service->context.store, name, &saved, error))
+    if (!session_state_read(&service->context, name, &saved, error))
         return false;
     Session *session = g_steal_pointer(&saved.session);
     bool is_wanted = saved.was_live && (!session->from_config || config_has(service, session));
@@ -37,10 +37,10 @@ static bool resume(Service *service, const char *name, GError **error)
 
 void resume_saved_sessions(Service *service)
 {
-    g_auto(GStrv) names = session_state_list(service->context.store);
+    g_auto(GStrv) names = state_dir_list(service->context.states);
     for (char **name = names; *name; name++) {
         g_autoptr(GError) error = NULL;
-        if (!resume(service, *name, &error))
+        if (session_name_is_valid(*name) && !resume(service, *name, &error))
             g_warning("session %s does not resume: %s", *name, error->message);
     }
 }

@@ -2,9 +2,7 @@
 
 #include "lib/base/fd.h"
 
-#include <fcntl.h>
 #include <glib-unix.h>
-#include <sys/sendfile.h>
 
 #define STALL_SECONDS 60
 
@@ -16,10 +14,8 @@ struct Connection {
     bool input_ended;
     GString *output;
     size_t output_sent;
-    GPtrArray *chunks;
-    guint chunk_index;
-    uint64_t chunk_sent;
-    int chunk_fd;
+    Transfer *transfer;
+    Connection **weak_pointer;
     guint watch;
     guint stall_timer;
 };
@@ -101,62 +97,44 @@ static gboolean on_readable(int fd, G_GNUC_UNUSED GIOCondition condition, gpoint
     return G_SOURCE_CONTINUE;
 }
 
-/*
- * A file is opened when its turn comes, so that a long history needs one descriptor. The first is
- * the one that retention takes next, so its turn comes before the reply is sent.
- */
-static void begin_chunk(Connection *connection, guint index)
-{
-    const TraceChunk *chunk =
-        index < connection->chunks->len ? connection->chunks->pdata[index] : NULL;
-    fd_close(&connection->chunk_fd);
-    connection->chunk_index = index;
-    connection->chunk_sent = 0;
-    if (!chunk)
-        g_ptr_array_set_size(connection->chunks, 0);
-    else if (!chunk->bytes)
-        connection->chunk_fd = open(chunk->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-}
+static gboolean on_writable(int fd, GIOCondition condition, gpointer context);
 
-static ssize_t send_chunk(Connection *connection)
+static void carry_on(Connection *connection)
 {
-    const TraceChunk *chunk = connection->chunks->pdata[connection->chunk_index];
-    size_t left = chunk->size - connection->chunk_sent;
-    ssize_t count;
-    if (chunk->bytes) {
-        const char *bytes = g_bytes_get_data(chunk->bytes, NULL);
-        count = write(connection->fd, bytes + connection->chunk_sent, left);
-    } else {
-        count = sendfile(connection->fd, connection->chunk_fd, NULL, left);
-    }
-
-    connection->chunk_sent += MAX(count, 0);
-    if (connection->chunk_sent == chunk->size)
-        begin_chunk(connection, connection->chunk_index + 1);
-    return count;
-}
-
-static ssize_t send_output(Connection *connection)
-{
-    const GString *output = connection->output;
-    ssize_t count = write(connection->fd, output->str + connection->output_sent,
-                          output->len - connection->output_sent);
-    connection->output_sent += MAX(count, 0);
-    return count;
-}
-
-static gboolean on_writable(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
-                            gpointer context)
-{
-    Connection *connection = context;
-    ssize_t count = connection->output_sent < connection->output->len ? send_output(connection)
-                                                                      : send_chunk(connection);
-    if (count == 0 || (count < 0 && errno != EAGAIN))
-        hang_up(connection);
-    else if (connection->output_sent < connection->output->len || connection->chunks->len)
+    if (connection->output_sent < connection->output->len || connection->transfer)
         watch(connection, G_IO_OUT, on_writable);
     else if (!handle_input(connection))
         watch(connection, G_IO_IN, on_readable);
+}
+
+static void on_transferred(void *context, TransferState state)
+{
+    Connection *connection = context;
+    if (state != TRANSFER_MORE)
+        g_clear_pointer(&connection->transfer, transfer_free);
+    if (state == TRANSFER_FAILED)
+        hang_up(connection);
+    else
+        carry_on(connection);
+}
+
+static gboolean on_writable(int fd, G_GNUC_UNUSED GIOCondition condition, gpointer context)
+{
+    Connection *connection = context;
+    const GString *output = connection->output;
+    if (connection->output_sent == output->len) {
+        /* The stall timer runs on, and so also ends a transfer that waits for a hung disk. */
+        g_clear_handle_id(&connection->watch, g_source_remove);
+        transfer_step(connection->transfer, fd, on_transferred, connection);
+        return G_SOURCE_CONTINUE;
+    }
+    ssize_t count =
+        write(fd, output->str + connection->output_sent, output->len - connection->output_sent);
+    connection->output_sent += MAX(count, 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN))
+        hang_up(connection);
+    else
+        carry_on(connection);
     return G_SOURCE_CONTINUE;
 }
 
@@ -169,8 +147,6 @@ Connection *connection_new(int fd, struct ucred peer, ConnectionHandler handler)
         .handler = handler,
         .input = g_string_new(NULL),
         .output = g_string_new(NULL),
-        .chunks = trace_chunks_new(),
-        .chunk_fd = -1,
     };
     watch(connection, G_IO_IN, on_readable);
     return connection;
@@ -179,10 +155,11 @@ Connection *connection_new(int fd, struct ucred peer, ConnectionHandler handler)
 void connection_free(Connection *connection)
 {
     stop_watching(connection);
-    g_ptr_array_unref(connection->chunks);
+    if (connection->weak_pointer)
+        *connection->weak_pointer = NULL;
+    transfer_free(connection->transfer);
     g_string_free(connection->input, true);
     g_string_free(connection->output, true);
-    fd_close(&connection->chunk_fd);
     fd_close(&connection->fd);
     g_free(connection);
 }
@@ -192,11 +169,14 @@ const struct ucred *connection_peer(const Connection *connection)
     return &connection->peer;
 }
 
-void connection_enclose(Connection *connection, GPtrArray *chunks)
+void connection_set_weak_pointer(Connection *connection, Connection **pointer)
 {
-    g_ptr_array_unref(connection->chunks);
-    connection->chunks = chunks;
-    begin_chunk(connection, 0);
+    connection->weak_pointer = pointer;
+}
+
+void connection_enclose(Connection *connection, Transfer *transfer)
+{
+    connection->transfer = transfer;
 }
 
 void connection_reply(Connection *connection, const json_t *reply)
@@ -204,5 +184,6 @@ void connection_reply(Connection *connection, const json_t *reply)
     g_autofree char *line = json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(6));
     g_string_printf(connection->output, "%s\n", line);
     connection->output_sent = 0;
+    connection->weak_pointer = NULL;
     watch(connection, G_IO_OUT, on_writable);
 }

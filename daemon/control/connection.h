@@ -1,7 +1,7 @@
 /* One client of the control socket. Nothing that it does, or fails to do, can block the daemon. */
 #pragma once
 
-#include "daemon/store/trace_chunk.h"
+#include "daemon/control/transfer.h"
 #include "lib/protocol.h"
 
 #include <stdint.h>
@@ -23,6 +23,9 @@ void connection_free(Connection *connection);
 
 const struct ucred *connection_peer(const Connection *connection);
 
-/* Takes an array of TraceChunk, whose bytes are to follow the next reply. */
-void connection_enclose(Connection *connection, GPtrArray *chunks);
+/* Sets `*pointer` to NULL if the connection is freed before the next reply, as at a stop. */
+void connection_set_weak_pointer(Connection *connection, Connection **pointer);
+
+/* Takes a transfer, which is to follow the next reply. */
+void connection_enclose(Connection *connection, Transfer *transfer);
 void connection_reply(Connection *connection, const json_t *reply);

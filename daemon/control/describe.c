@@ -27,11 +27,12 @@ static json_t *describe_history(const Service *service, const char *name)
     const History *history = store_find(service->context.store, name);
     HistoryReach reach = history ? history_reach(history) : (HistoryReach){0};
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:{s:I, s:I}}",
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:{s:I, s:I}}",
         "name", name,
         "state", state_name(service_find(service, name)),
         "owner", (json_int_t)access_owner(service, name),
         "disk_bytes", history ? history->bytes : 0,
+        "queued_bytes", history ? history->queued_bytes : 0,
         "memory_bytes", reach.memory_bytes,
         "reach", "detail_ns", reach.detail_ns, "digest_ns", reach.digest_ns);
     /* clang-format on */
@@ -53,6 +54,15 @@ static json_t *describe_probes(const Session *session)
         "problems", session->capture ? capture_probe_problems(session->capture, subscription)
                                      : json_incref(session->probe_problems));
     /* clang-format on */
+}
+
+static json_t *describe_write_problem(const Service *service, const Session *session)
+{
+    if (!session->recording)
+        return json_null();
+    const Store *store = service->context.store;
+    g_autofree char *delay = store_write_problem(store, store_find(store, session->name));
+    return text_json(recording_problem(session->recording) ?: delay);
 }
 
 json_t *describe_session(const Service *service, const Session *session)
@@ -88,7 +98,7 @@ json_t *describe_session(const Service *service, const Session *session)
             "percent", session->overhead_percent,
             "shedding", shedding_name(session->subscription.shedding),
         "triggers", "fired", triggers.fired, "debounced", triggers.debounced,
-        "error", text_json(recording ? recording_problem(recording) : NULL)));
+        "error", describe_write_problem(service, session)));
     /* clang-format on */
     json_object_set_new(description, "probes", describe_probes(session));
     json_object_update_new(description,
@@ -210,19 +220,22 @@ json_t *describe_daemon(Service *service)
     CaptureStatus status =
         service->context.capture ? capture_status(service->context.capture) : (CaptureStatus){0};
     Reading now = service_read_meter(service), growth = meter_growth(&service->meter, now);
+    SnapshotCounts snapshots = snapshots_counts(service->context.snapshots);
     json_t *notices = json_array();
     if (service->context.capture && !status.knows_interrupts)
         json_array_append_new(notices, json_string("Wakers are unknown: this kernel does not show "
                                                    "whether a wakeup comes from an interrupt."));
     /* clang-format off */
-    return json_pack("{s:s, s:i, s:I, s:o, s:I, s:I, s:I, s:o, s:b, s:I, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:s, s:i, s:I, s:o, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:I, s:o, s:o, s:o, s:o, s:o}",
                      "version", DIAL9_VERSION,
                      "pid", getpid(),
                      "uptime_ns", now.time_ns - service->start_ns,
                      "data_dir", text_json(store_directory(service->context.store)),
                      "disk_bytes", store_bytes(service->context.store),
                      "max_disk_bytes", service->config->daemon.max_disk_bytes,
-                     "snapshot_bytes", snapshots_bytes(service->context.snapshots),
+                     "snapshot_bytes", snapshots.bytes,
+                     "pending_snapshots", snapshots.pending,
+                     "failed_snapshots", snapshots.failed,
                      "config_error", text_json(service->config_error),
                      "attached", service->context.capture != NULL,
                      "events", now.events,

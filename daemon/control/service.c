@@ -29,7 +29,7 @@ static gboolean tidy(gpointer context)
     for (guint i = service->sessions->len; i-- > 0;) {
         Session *session = service->sessions->pdata[i];
         if (!session_is_live(session) && !store_find(service->context.store, session->name)) {
-            session_state_remove(service->context.store, session->name);
+            state_dir_remove(service->context.states, session->name);
             forget(service, session);
         }
     }
@@ -51,6 +51,7 @@ static void apply_settings(Service *service)
         .digest_age_ns = settings->digest_age_ns,
         .segment_ns = settings->segment_ns,
         .segment_bytes = settings->segment_bytes,
+        .queue_bytes = settings->write_queue_bytes,
     };
     service->context.forbids_probes = settings->forbid_probes;
     const SessionContext *context = &service->context;
@@ -84,12 +85,16 @@ Service *service_new(Config *config, bool cross_check, GError **error)
         !(context->snapshots =
               snapshots_open(context->store, config->daemon.max_snapshot_bytes, error)))
         return NULL;
+    g_autofree char *states = g_build_filename(store_directory(context->store), "state", NULL);
+    context->states = state_dir_new(states, "state");
     g_autoptr(GError) problem = NULL;
     if (!sharing_set_group(store_directory(context->store), config->daemon.ship_group, &problem))
         g_warning("%s", problem->message);
     apply_settings(service);
     recover_store(context->store);
+    snapshots_recover(context->snapshots);
     store_tidy(context->store);
+    store_drain(context->store);
     return g_steal_pointer(&service);
 }
 
@@ -109,6 +114,7 @@ void service_free(Service *service)
 
     const SessionContext *context = &service->context;
     capture_free(context->capture);
+    state_dir_free(context->states);
     snapshots_free(context->snapshots);
     store_free(context->store);
     g_hash_table_unref(service->attach_allowances);
@@ -148,10 +154,7 @@ static void review_capture(Service *service)
 
 void service_save(const Service *service, Session *session)
 {
-    g_autoptr(GError) error = NULL;
-    if (!session_state_write(service->context.store, session, &error))
-        g_warning("a restart would miss the change to session %s: %s", session->name,
-                  error->message);
+    session_state_write(&service->context, session);
 }
 
 void service_add(Service *service, Session *session)
@@ -174,7 +177,7 @@ void service_undo_attach(Service *service, Session *session)
     service_detach(service, session);
     if (!session->began_history)
         return;
-    session_state_remove(service->context.store, session->name);
+    state_dir_remove(service->context.states, session->name);
     store_discard(service->context.store, session->name);
     forget(service, session);
 }
@@ -189,6 +192,15 @@ void service_end_finished(Service *service)
         }
     }
     review_capture(service);
+}
+
+void service_flush_hits(Service *service)
+{
+    for (guint i = 0; i < service->sessions->len; i++) {
+        Session *session = service->sessions->pdata[i];
+        if (session->triggers && snapshots_await_flush(service->context.snapshots, session->name))
+            session_flush(session);
+    }
 }
 
 Reading service_read_meter(Service *service)
@@ -223,8 +235,7 @@ static void review_sessions(Service *service)
         if (session->is_unsaved ||
             (!session_is_rule(session) &&
              session->saved_changes != session->subscription.process_changes))
-            session_state_write(service->context.store, session,
-                                NULL); /* tried again at each review */
+            service_save(service, session);
     }
 }
 

@@ -41,7 +41,7 @@ void service_detach(Service *service, Session *session);
 /* Detaches a session that has only just begun, and leaves no sign of it. That may free it. */
 void service_undo_attach(Service *service, Session *session);
 
-/* Call after changing a session. A failure is logged, since the change itself holds. */
+/* Call after changing a session. The state is written in the background. */
 void service_save(const Service *service, Session *session);
 
 Session *service_find(const Service *service, const char *name);
@@ -51,6 +51,9 @@ void service_catch_up(Service *service, CaptureCallback callback, void *context)
 
 /* Ends the sessions whose processes have gone or whose time is up. */
 void service_end_finished(Service *service);
+
+/* Flushes the sessions whose triggers have just fired, so that a crash cannot undo what is told. */
+void service_flush_hits(Service *service);
 
 /* The running totals, read now. */
 Reading service_read_meter(Service *service);

@@ -6,12 +6,14 @@
 #include "daemon/control/statistics.h"
 #include "daemon/control/turn_statistics.h"
 #include "daemon/store/recording.h"
+#include "daemon/store/state_dir.h"
 #include "daemon/triggers/triggers.h"
 
 /* What a session records with. */
 typedef struct SessionContext {
     Capture *capture; /* NULL while no session is live */
     Store *store;
+    StateDir *states;
     Snapshots *snapshots;
     WaitPatterns patterns; /* interned, since sessions compare and keep them */
     bool forbids_probes;

@@ -1,27 +1,9 @@
 #include "daemon/control/session_state.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/fd.h"
 #include "lib/protocol.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #define STATE_VERSION 1
-#define SUFFIX ".json"
-
-static char *path_of(const Store *store, const char *name, const char *suffix)
-{
-    return g_strdup_printf("%s/state/%s%s", store_directory(store), name, suffix);
-}
-
-static json_t *boot_id(void)
-{
-    g_autofree char *text = NULL;
-    g_file_get_contents("/proc/sys/kernel/random/boot_id", &text, NULL, NULL);
-    return json_string(text ? g_strchomp(text) : "");
-}
 
 /* A rule finds its processes again by itself. */
 static json_t *processes_json(const Session *session)
@@ -38,24 +20,15 @@ static json_t *processes_json(const Session *session)
     return list;
 }
 
-/* In place, which on most filesystems needs no free block. */
-static bool overwrite(const char *path, const json_t *state)
-{
-    AUTO_FD int fd = open(path, O_WRONLY | O_CLOEXEC);
-    g_autofree char *text = json_dumps(state, 0);
-    ssize_t size = (ssize_t)strlen(text);
-    return fd >= 0 && write(fd, text, size) == size && ftruncate(fd, size) == 0;
-}
-
-bool session_state_write(const Store *store, Session *session, GError **error)
+void session_state_write(const SessionContext *context, Session *session)
 {
     json_t *pids = json_array();
     for (guint i = 0; i < session->pids->len; i++)
         json_array_append_new(pids, json_integer(g_array_index(session->pids, pid_t, i)));
     /* clang-format off */
-    g_autoptr(json_t) state = json_pack("{s:i, s:o, s:I, s:I, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o}",
+    g_autoptr(json_t) state = json_pack("{s:i, s:s, s:I, s:I, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o}",
         "version", STATE_VERSION,
-        "boot_id", boot_id(),
+        "boot_id", store_boot_id(context->store),
         "uid", (json_int_t)session->owner.uid,
         "gid", (json_int_t)session->owner.gid,
         "from_config", session->from_config,
@@ -70,42 +43,10 @@ bool session_state_write(const Store *store, Session *session, GError **error)
     if (session->samples)
         json_object_set_new(state, "samples", json_integer((json_int_t)session->samples));
 
-    /* Renamed into place, but not synced: a slow disk must not hold up the rings. */
-    g_autofree char *directory = path_of(store, "", "");
-    g_autofree char *new_path = path_of(store, session->name, ".new");
-    g_autofree char *path = path_of(store, session->name, SUFFIX);
-    session->is_unsaved = g_mkdir_with_parents(directory, 0700) < 0 ||
-                          json_dump_file(state, new_path, 0) < 0 || rename(new_path, path) < 0;
-    if (!session->is_unsaved) {
-        session->saved_changes = session->subscription.process_changes;
-        return true;
-    }
-    fail_errno(error, "cannot write %s", path);
-    unlink(new_path);
+    session->is_unsaved = false;
+    session->saved_changes = session->subscription.process_changes;
     /* Even on a full disk, the next daemon must not take up a session that has ended. */
-    if (!session_is_live(session) && !overwrite(path, state))
-        unlink(path);
-    return false;
-}
-
-void session_state_remove(const Store *store, const char *name)
-{
-    g_autofree char *path = path_of(store, name, SUFFIX);
-    unlink(path);
-}
-
-GStrv session_state_list(const Store *store)
-{
-    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    g_autofree char *path = path_of(store, "", "");
-    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-    for (const char *file; directory && (file = g_dir_read_name(directory));) {
-        g_autofree char *name =
-            g_str_has_suffix(file, SUFFIX) ? g_strndup(file, strlen(file) - strlen(SUFFIX)) : NULL;
-        if (session_name_is_valid(name))
-            g_strv_builder_add(names, name);
-    }
-    return g_strv_builder_end(names);
+    state_dir_put(context->states, session->name, state, !session_is_live(session));
 }
 
 static json_int_t number(const json_t *object, const char *field)
@@ -150,9 +91,10 @@ static json_t *load_state(const char *path, GError **error)
     return NULL;
 }
 
-bool session_state_read(const Store *store, const char *name, SessionState *saved, GError **error)
+bool session_state_read(const SessionContext *context, const char *name, SessionState *saved,
+                        GError **error)
 {
-    g_autofree char *path = path_of(store, name, SUFFIX);
+    g_autofree char *path = state_dir_path(context->states, name);
     g_autoptr(json_t) state = load_state(path, error);
     g_auto(SessionOptions) options = {0};
     if (!state || !session_options_read(&options, json_object_get(state, "options"), error))
@@ -167,7 +109,7 @@ bool session_state_read(const Store *store, const char *name, SessionState *save
     session->samples = number(state, "samples");
 
     /* PIDs and monotonic times mean nothing after a reboot, so only an open-ended rule goes on. */
-    g_autoptr(json_t) this_boot = boot_id();
+    g_autoptr(json_t) this_boot = json_string(store_boot_id(context->store));
     bool is_same_boot = json_equal(this_boot, json_object_get(state, "boot_id"));
     if (!is_same_boot) {
         session->start_ns = monotonic_ns();

@@ -10,12 +10,12 @@ typedef struct SessionState {
     GArray *processes; /* of ProcessId; none after a reboot */
 } SessionState;
 
-bool session_state_write(const Store *store, Session *session, GError **error);
-void session_state_remove(const Store *store, const char *name);
+/* The file is written in the background. */
+void session_state_write(const SessionContext *context, Session *session);
 
-/* The names of the saved sessions. */
-GStrv session_state_list(const Store *store);
-bool session_state_read(const Store *store, const char *name, SessionState *saved, GError **error);
+/* It blocks, so it is for the daemon's start. */
+bool session_state_read(const SessionContext *context, const char *name, SessionState *saved,
+                        GError **error);
 void session_state_clear(SessionState *saved);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionState, session_state_clear)

@@ -1,84 +1,123 @@
 #include "daemon/store/history_view.h"
 
+struct HistoryQuery {
+    char *directory;
+    const Boot *boot;
+    int64_t since_ns;
+    bool needs_disk;
+    GArray *files[TIER_COUNT]; /* newest first */
+};
+
 int64_t history_end_ns(const History *history)
 {
     int64_t end_ns = history_is_empty(history) ? 0 : INT64_MIN;
     for (Tier tier = 0; tier < TIER_COUNT; tier++) {
         const GList *last = history->files[tier].tail;
         if (last)
-            end_ns = MAX(end_ns, history_date(history, tier, last->data)->end_ns);
+            end_ns = MAX(end_ns, ((const SegmentFile *)last->data)->end_ns);
     }
     return end_ns;
-}
-
-static uint64_t tier_reach_ns(const History *history, Tier tier, int64_t end_ns)
-{
-    const GList *first = history->files[tier].head;
-    return first ? MAX(end_ns - history_date(history, tier, first->data)->start_ns, 0) : 0;
 }
 
 HistoryReach history_reach(const History *history)
 {
     int64_t end_ns = history_end_ns(history);
     uint64_t reach_ns[TIER_COUNT];
-    for (Tier tier = 0; tier < TIER_COUNT; tier++)
-        reach_ns[tier] = tier_reach_ns(history, tier, end_ns);
+    for (Tier tier = 0; tier < TIER_COUNT; tier++) {
+        const GList *first = history->files[tier].head;
+        reach_ns[tier] = first ? MAX(end_ns - ((const SegmentFile *)first->data)->start_ns, 0) : 0;
+    }
     uint64_t detail_ns = MAX(reach_ns[TIER_DETAIL], reach_ns[TIER_MEMORY]);
     return (HistoryReach){detail_ns, MAX(detail_ns, reach_ns[TIER_DIGEST]),
                           history->tier_bytes[TIER_MEMORY]};
 }
 
-/* Searches from the end, so that the cost follows the window and not the history. */
-static const GList *first_since(const History *history, Tier tier, int64_t since_ns)
+/* Copies from the end, so that the cost follows the window and not the history. */
+static void copy_tier(HistoryQuery *query, const History *history, Tier tier)
 {
-    if (since_ns == INT64_MIN)
-        return history->files[tier].head;
-    const GList *first = NULL;
-    for (const GList *link = history->files[tier].tail;
-         link && history_date(history, tier, link->data)->end_ns >= since_ns; link = link->prev)
-        first = link;
-    return first;
-}
-
-static bool add_chunk(GPtrArray *chunks, const History *history, Tier tier, const SegmentFile *file)
-{
-    if (!file->size || !history_still_has(history, tier, file))
-        return false;
-    if (tier != TIER_MEMORY) {
-        g_autofree char *path = history_path(history, tier, file->number);
-        trace_chunks_add_file(chunks, path, file->size);
-        return true;
+    GArray *copies = query->files[tier];
+    for (const GList *link = history->files[tier].tail; link; link = link->prev) {
+        const SegmentFile *file = link->data;
+        if (file->is_dated && file->end_ns < query->since_ns)
+            return;
+        if (!file->size || (file == history->open && history->open_is_lost))
+            continue;
+        segment_files_add_copy(copies, file, G_MAXUINT);
+        if (file == history->open && history->buffer)
+            segment_file_add_buffer(&g_array_index(copies, SegmentFile, copies->len - 1),
+                                    g_bytes_new(history->buffer->data, file->size));
+        query->needs_disk |= file->written_size > 0;
     }
-    g_autoptr(GBytes) bytes =
-        file->bytes ? g_bytes_ref(file->bytes) : g_bytes_new(history->buffer->data, file->size);
-    trace_chunks_add_bytes(chunks, bytes);
-    return true;
 }
 
-static uint64_t number_at(const GList *link)
+HistoryQuery *history_query_new(const History *history, int64_t since_ns, bool digests)
 {
-    return link ? ((const SegmentFile *)link->data)->number : UINT64_MAX;
+    HistoryQuery *query = g_new(HistoryQuery, 1);
+    *query = (HistoryQuery){g_strdup(history->directory), &history->volume->boot, since_ns};
+    for (Tier tier = 0; tier < TIER_COUNT; tier++) {
+        query->files[tier] = segment_files_new();
+        if (digests || tier != TIER_DIGEST)
+            copy_tier(query, history, tier);
+    }
+    return query;
 }
 
-GPtrArray *history_chunks(const History *history, int64_t since_ns, bool digests)
+void history_query_free(HistoryQuery *query)
 {
-    const GList *next[TIER_COUNT] = {
-        [TIER_DETAIL] = first_since(history, TIER_DETAIL, since_ns),
-        [TIER_DIGEST] = digests ? first_since(history, TIER_DIGEST, since_ns) : NULL,
-        [TIER_MEMORY] = first_since(history, TIER_MEMORY, since_ns),
-    };
+    if (!query)
+        return;
+    for (Tier tier = 0; tier < TIER_COUNT; tier++)
+        g_array_unref(query->files[tier]);
+    g_free(query->directory);
+    g_free(query);
+}
+
+bool history_query_needs_disk(const HistoryQuery *query)
+{
+    return query->needs_disk;
+}
+
+/* How many of a tier's newest files reach into the window. */
+static guint count_in_window(const HistoryQuery *query, GArray *files)
+{
+    for (guint i = 0; query->since_ns != INT64_MIN && i < files->len; i++) {
+        SegmentFile *file = &g_array_index(files, SegmentFile, i);
+        if (file->written_size)
+            segment_file_date(query->directory, file, query->boot);
+        if (file->is_dated && file->end_ns < query->since_ns)
+            return i;
+    }
+    return files->len;
+}
+
+/* Takes the file with the lowest number from those that are left; of equals, the segment. */
+static const SegmentFile *take_oldest(const HistoryQuery *query, guint left[TIER_COUNT])
+{
+    const SegmentFile *oldest = NULL;
+    for (Tier tier = 0; tier < TIER_COUNT; tier++) {
+        const SegmentFile *file =
+            left[tier] ? &g_array_index(query->files[tier], SegmentFile, left[tier] - 1) : NULL;
+        if (file && (!oldest || file->number < oldest->number))
+            oldest = file;
+    }
+    if (oldest)
+        left[oldest->tier]--;
+    return oldest;
+}
+
+GPtrArray *history_query_run(HistoryQuery *query)
+{
+    guint left[TIER_COUNT];
+    for (Tier tier = 0; tier < TIER_COUNT; tier++)
+        left[tier] = count_in_window(query, query->files[tier]);
     GPtrArray *chunks = trace_chunks_new();
-    for (uint64_t added_number = 0;;) {
-        Tier earliest = 0;
-        for (Tier tier = 1; tier < TIER_COUNT; tier++) {
-            if (number_at(next[tier]) < number_at(next[earliest]))
-                earliest = tier;
-        }
-        if (!next[earliest])
-            return chunks;
-        const SegmentFile *file = next[earliest]->data;
-        next[earliest] = next[earliest]->next;
-        if (file->number != added_number && add_chunk(chunks, history, earliest, file))
-            added_number = file->number;
+    uint64_t added_number = 0;
+    for (const SegmentFile *file; (file = take_oldest(query, left));) {
+        if (file->number == added_number || !segment_file_is_whole(query->directory, file))
+            continue;
+        g_autofree char *path = segment_file_path(query->directory, file);
+        trace_chunks_add(chunks, path, file->written_size, file->buffers);
+        added_number = file->number;
     }
+    return chunks;
 }

@@ -29,15 +29,22 @@ struct Recording {
     uint64_t pending_events; /* since then */
 };
 
-static bool append(void *context, const void *bytes, size_t size, GError **error)
+static bool append(Recording *recording, const void *bytes, size_t size, GError **error)
 {
-    Recording *recording = context;
     if (!store_append(recording->store, recording->history, bytes, size, error))
         return false;
     recording->written_ns = recording->time_ns;
     recording->pending_events = 0;
     recording->history->open->end_ns = (int64_t)recording->time_ns;
     return true;
+}
+
+/* The writer's sink. The mark of a gap goes past the queue's limit, so that a loss always shows. */
+static bool append_if_room(void *context, const void *bytes, size_t size, GError **error)
+{
+    Recording *recording = context;
+    return store_check_queue(recording->store, recording->history, size, error) &&
+           append(recording, bytes, size, error);
 }
 
 static void on_interval(void *context, const Interval *interval)
@@ -116,7 +123,7 @@ Recording *recording_open(Store *store, const char *name, const RecordingOptions
         .history = store_acquire(store, name, options->memory_bytes),
         .options = *options,
         .counts = counts,
-        .writer = trace_writer_new(append, recording),
+        .writer = trace_writer_new(append_if_room, recording),
         .time_ns = options->start_ns,
         .written_ns = options->start_ns,
     };
@@ -209,30 +216,22 @@ static void encode_gap(const Recording *recording, GString *bytes)
     trace_writer_seal(writer, recording->time_ns, wall_offset_now_ns(), NULL);
 }
 
-/*
- * Ends the file whose writing failed with a segment that marks the gap, so that it covers the same
- * time as its digest. The digest goes first: it needs a block of its own, and so proves that there
- * is room again, where the mark might fit in what is left of the file's last block.
+/* Ends the open file with a segment that marks the gap, so that it covers the time of its digest.
  */
 static bool mark_gap(Recording *recording)
 {
-    History *history = recording->history;
-    g_autoptr(GError) error = NULL;
-    if (!write_digest(recording, &error) && !g_error_matches(error, DIAL9_ERROR, ERROR_LIMIT))
-        return false;
     g_autoptr(GString) bytes = g_string_new(NULL);
     encode_gap(recording, bytes);
-    if (append(recording, bytes->str, bytes->len, NULL))
-        return true;
-    SegmentFile *digest = g_queue_peek_tail(&history->files[TIER_DIGEST]);
-    if (digest && digest->number == history->open->number)
-        history_drop(history, TIER_DIGEST, digest);
-    return false;
+    if (!append(recording, bytes->str, bytes->len, NULL))
+        return false;
+    write_digest(recording, NULL);
+    return true;
 }
 
+/* It waits for the queue to empty, or a disk that is merely slow would make a gap at each block. */
 static bool resume(Recording *recording)
 {
-    if (!mark_gap(recording))
+    if (recording->history->queued_bytes || !mark_gap(recording))
         return false;
     restart_digest(recording);
     g_clear_error(&recording->problem);

@@ -44,5 +44,5 @@ void recording_add(Recording *recording, const TraceEvent *event);
  */
 bool recording_flush(Recording *recording, uint64_t time_ns);
 
-/* Why nothing can be written at present, or NULL. */
+/* Why events are being lost at present, or NULL. */
 const char *recording_problem(const Recording *recording);

@@ -1,6 +1,8 @@
 #include "daemon/store/store.h"
 
+#include "daemon/store/durable.h"
 #include "daemon/store/retention.h"
+#include "daemon/store/write_back.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
@@ -8,7 +10,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 /* These bound the daemon's memory and its work each second, whatever the budget. */
@@ -20,6 +21,10 @@
 /* Network filesystems give the size of a transfer as their block size. */
 #define MAX_BLOCK_BYTES 16384
 
+/* A disk that takes this long over one batch of writes, or one read, is reported. */
+#define SLOW_WRITE_NS (2 * NS_PER_S)
+#define HUNG_READ_NS (10 * NS_PER_S)
+
 struct Store {
     char *directory;
     int lock_fd;
@@ -27,7 +32,10 @@ struct Store {
     Volume volume;
     GPtrArray *histories; /* in the order in which they became known */
     GHashTable *by_name;
+    WriteBack *write_back;
+    DiskQueue *read_queue;
     unsigned disk_recordings;
+    bool is_tidied; /* until store_tidy() is first called, nothing goes for its age */
     uint64_t audit_count;
     uint64_t bytes_written;
 };
@@ -45,27 +53,27 @@ static bool scan(Store *store, GError **error)
 {
     g_autofree char *path = g_build_filename(store->directory, "sessions", NULL);
     struct statvfs filesystem;
-    if ((mkdir(path, STORE_DIRECTORY_MODE) < 0 && errno != EEXIST) ||
-        statvfs(path, &filesystem) < 0)
+    if (!durable_mkdir(path) || statvfs(path, &filesystem) < 0)
         return fail_errno(error, "cannot create %s", path);
     Volume *volume = &store->volume;
     volume->block_bytes = CLAMP(filesystem.f_frsize, 1, MAX_BLOCK_BYTES);
-    volume->wall_offset_ns = wall_offset_now_ns();
-    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &volume->boot_id, NULL, error))
+    volume->boot.wall_offset_ns = wall_offset_now_ns();
+    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &volume->boot.id, NULL, error))
         return false;
-    g_strchomp(volume->boot_id);
+    g_strchomp(volume->boot.id);
 
     g_autoptr(GDir) sessions = g_dir_open(path, 0, error);
     for (const char *name; sessions && (name = g_dir_read_name(sessions));) {
         if (session_name_is_valid(name))
             add_history(store, name);
     }
+    store_drain(store);
     return sessions != NULL;
 }
 
 static bool lock(Store *store, GError **error)
 {
-    if (g_mkdir_with_parents(store->directory, STORE_DIRECTORY_MODE) == 0)
+    if (durable_mkdir(store->directory))
         store->lock_fd = open(store->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store->lock_fd < 0)
         return fail_errno(error, "cannot use %s as the data directory", store->directory);
@@ -76,6 +84,27 @@ static bool lock(Store *store, GError **error)
     return true;
 }
 
+static void drop_until(History *history, Tier tier, int64_t time_ns)
+{
+    for (SegmentFile *file; (file = history_oldest(history, tier)) &&
+                            (time_ns == INT64_MAX || (file->is_dated && file->end_ns < time_ns));)
+        history_drop(history, file);
+}
+
+/* A file that is not dated stays for now. This is called again once it is. */
+static void apply_ages(void *context)
+{
+    const Store *store = context;
+    uint64_t now_ns = monotonic_ns();
+    for (guint i = 0; store->is_tidied && i < store->histories->len; i++) {
+        for (Tier tier = 0; tier < TIER_COUNT; tier++) {
+            uint64_t age_ns =
+                tier == TIER_DIGEST ? store->limits.digest_age_ns : store->limits.max_age_ns;
+            drop_until(store->histories->pdata[i], tier, (int64_t)(now_ns - age_ns));
+        }
+    }
+}
+
 Store *store_open(const char *directory, GError **error)
 {
     g_autoptr(Store) store = g_new(Store, 1);
@@ -84,7 +113,10 @@ Store *store_open(const char *directory, GError **error)
         .lock_fd = -1,
         .histories = g_ptr_array_new_with_free_func((GDestroyNotify)history_free),
         .by_name = g_hash_table_new(g_str_hash, g_str_equal),
+        .volume.deletions = g_ptr_array_new_with_free_func(g_free),
+        .read_queue = disk_queue_new("read"),
     };
+    store->write_back = write_back_new(&store->volume, store->by_name, apply_ages, store);
     return lock(store, error) && scan(store, error) ? g_steal_pointer(&store) : NULL;
 }
 
@@ -92,10 +124,13 @@ void store_free(Store *store)
 {
     if (!store)
         return;
+    disk_queue_free(store->read_queue);
+    write_back_free(store->write_back);
     g_hash_table_unref(store->by_name);
     g_ptr_array_unref(store->histories);
     fd_close(&store->lock_fd);
-    g_free(store->volume.boot_id);
+    g_ptr_array_unref(store->volume.deletions);
+    g_free(store->volume.boot.id);
     g_free(store->directory);
     g_free(store);
 }
@@ -107,7 +142,7 @@ const char *store_directory(const Store *store)
 
 const char *store_boot_id(const Store *store)
 {
-    return store->volume.boot_id;
+    return store->volume.boot.id;
 }
 
 uint64_t store_bytes(const Store *store)
@@ -158,7 +193,7 @@ static bool evict(Store *store, Tier tier, Measure measure)
     }
     const Claim *claim = retention_choose(claims, count);
     if (claim)
-        history_drop(claim->owner, tier, history_oldest(claim->owner, tier));
+        history_drop(claim->owner, history_oldest(claim->owner, tier));
     return claim != NULL;
 }
 
@@ -187,13 +222,6 @@ bool store_make_room(Store *store, uint64_t bytes, GError **error)
 void store_set_limits(Store *store, const StoreLimits *limits)
 {
     store->limits = *limits;
-}
-
-static void drop_until(History *history, Tier tier, int64_t time_ns)
-{
-    for (SegmentFile *file; (file = history_oldest(history, tier)) &&
-                            history_date(history, tier, file)->end_ns < time_ns;)
-        history_drop(history, tier, file);
 }
 
 static uint64_t held_bytes(const History *history)
@@ -232,26 +260,23 @@ void store_discard(Store *store, const char *name)
     for (Tier tier = 0; history && tier < TIER_COUNT; tier++)
         drop_until(history, tier, INT64_MAX);
     forget_empty(store);
+    write_back_schedule(store->write_back);
 }
 
 void store_tidy(Store *store)
 {
     store_make_room(store, 0, NULL);
     const GPtrArray *histories = store->histories;
+    /* Anyone may delete a file, so the directories are looked at in turn. */
     for (guint i = 0; i < MIN(histories->len, AUDITS_PER_TIDY); i++)
-        history_audit(histories->pdata[store->audit_count++ % histories->len]);
+        ((History *)histories->pdata[store->audit_count++ % histories->len])->needs_visit = true;
 
-    uint64_t now_ns = monotonic_ns();
-    for (guint i = 0; i < histories->len; i++) {
-        for (Tier tier = 0; tier < TIER_COUNT; tier++) {
-            uint64_t age_ns =
-                tier == TIER_DIGEST ? store->limits.digest_age_ns : store->limits.max_age_ns;
-            drop_until(histories->pdata[i], tier, (int64_t)(now_ns - age_ns));
-        }
-    }
+    store->is_tidied = true;
+    apply_ages(store);
     forget_empty(store);
     for (guint count = histories->len; count > MAX_HISTORIES; count--)
         empty_smallest(store);
+    write_back_schedule(store->write_back);
 }
 
 History *store_acquire(Store *store, const char *name, uint64_t ring_bytes)
@@ -261,6 +286,7 @@ History *store_acquire(Store *store, const char *name, uint64_t ring_bytes)
         history = add_history(store, name);
     history->is_recorded = true;
     history->ring_bytes = ring_bytes;
+    history->retry_ns = 0;
     store->disk_recordings += !ring_bytes;
     return history;
 }
@@ -292,6 +318,7 @@ void store_release(Store *store, History *history)
         g_hash_table_remove(store->by_name, history->name);
         g_ptr_array_remove(store->histories, history);
     }
+    write_back_schedule(store->write_back);
 }
 
 /* A segment's age counts from its end, so a long one would keep old events past the limit. */
@@ -310,27 +337,44 @@ uint64_t store_segment_bytes(const Store *store, const History *history)
 
 static bool make_room_in_ring(History *history, size_t size, GError **error)
 {
-    while (history->tier_bytes[TIER_MEMORY] + size + MEMORY_SEGMENT_OVERHEAD_BYTES >
-           history->ring_bytes) {
+    while (history->tier_bytes[TIER_MEMORY] + size + BUFFER_OVERHEAD_BYTES > history->ring_bytes) {
         SegmentFile *oldest = history_oldest(history, TIER_MEMORY);
         if (!oldest || size > history->ring_bytes / 2)
             return fail(error, ERROR_LIMIT,
                         "a memory ring of %s is too small for this session; raise --in-memory",
                         size_text(history->ring_bytes).text);
-        history_drop(history, TIER_MEMORY, oldest);
+        history_drop(history, oldest);
     }
     return true;
 }
 
+/*
+ * A history may queue only as much as the queue still has free. One alone thus gets half of the
+ * queue, and however busy some are, a quiet one finds room.
+ */
+bool store_check_queue(const Store *store, const History *history, size_t size, GError **error)
+{
+    uint64_t max_bytes = store->limits.queue_bytes;
+    uint64_t free_bytes = max_bytes - MIN(store->volume.queued_bytes, max_bytes);
+    if (history->ring_bytes ||
+        (history->queued_bytes ? history->queued_bytes + size : 1) <= free_bytes)
+        return true;
+    g_autofree char *problem = store_write_problem(store, history);
+    return fail(error, ERROR_FAILED, "its share of max-write-queue is full: %s",
+                problem ?: "the disk is too slow");
+}
+
 bool store_append(Store *store, History *history, const void *bytes, size_t size, GError **error)
 {
-    if (history->ring_bytes)
-        return make_room_in_ring(history, size, error) &&
-               history_append(history, bytes, size, error);
-    if (!store_make_room(store, history_growth_bytes(history, history->open, size), error) ||
-        !history_append(history, bytes, size, error))
+    if (history->ring_bytes
+            ? !make_room_in_ring(history, size, error)
+            : !store_make_room(store, history_growth_bytes(history, history->open, size), error))
         return false;
-    store->bytes_written += size;
+    history_append(history, bytes, size);
+    if (!history->ring_bytes) {
+        store->bytes_written += size;
+        write_back_schedule(store->write_back);
+    }
     return true;
 }
 
@@ -339,13 +383,51 @@ bool store_add_digest(Store *store, History *history, uint64_t number, const Dig
 {
     g_autoptr(GString) bytes = g_string_new(NULL);
     if (!trace_write_digest(digest, origin, digest->start_ns, wall_offset_ns, trace_sink_string,
-                            bytes, error))
+                            bytes, error) ||
+        !store_make_room(store, history_growth_bytes(history, NULL, bytes->len), error))
         return false;
-    SegmentFile file = {number, bytes->len, (int64_t)digest->start_ns, (int64_t)digest->end_ns,
-                        .is_dated = g_str_equal(origin->boot_id, store->volume.boot_id)};
-    if (!store_make_room(store, history_growth_bytes(history, NULL, file.size), error) ||
-        !history_add_digest(history, &file, bytes->str, error))
-        return false;
-    store->bytes_written += file.size;
+    SegmentFile file = {.number = number,
+                        .start_ns = (int64_t)digest->start_ns,
+                        .end_ns = (int64_t)digest->end_ns,
+                        .is_dated = g_str_equal(origin->boot_id, store->volume.boot.id)};
+    history_add_digest(history, file, bytes->str, bytes->len);
+    store->bytes_written += bytes->len;
+    write_back_schedule(store->write_back);
     return true;
+}
+
+DiskQueue *store_write_now(Store *store)
+{
+    return write_back_start(store->write_back);
+}
+
+void store_sync_soon(Store *store)
+{
+    write_back_sync_soon(store->write_back);
+}
+
+void store_drain(Store *store)
+{
+    write_back_drain(store->write_back);
+}
+
+char *store_write_problem(const Store *store, const History *history)
+{
+    uint64_t delay_ns = write_back_delay_ns(store->write_back);
+    if (!history->queued_bytes)
+        return NULL;
+    if (delay_ns >= SLOW_WRITE_NS)
+        return g_strdup_printf("the disk of %s has not answered for %s", store->directory,
+                               duration_text(delay_ns).text);
+    return history->write_error ? g_strdup(history->write_error->message) : NULL;
+}
+
+DiskQueue *store_read_queue(const Store *store)
+{
+    return store->read_queue;
+}
+
+bool store_reads_hang(const Store *store)
+{
+    return disk_queue_delay_ns(store->read_queue) >= HUNG_READ_NS;
 }

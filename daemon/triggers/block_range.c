@@ -1,8 +1,7 @@
 #include "daemon/triggers/block_range.h"
 
-#include "lib/base/fd.h"
 #include "lib/base/units.h"
-#include "lib/trace/block_file.h"
+#include "lib/trace/block.h"
 
 #include <zlib.h>
 
@@ -17,8 +16,7 @@ typedef struct Block {
 /* What the range has of one segment: its blocks, less the seal. */
 typedef struct Run {
     SegmentHeader header;
-    GBytes *memory; /* the segment, or NULL if it is a file */
-    int fd;
+    TraceChunk *chunk; /* the segment, open */
     GArray *blocks;
     uint64_t seen_bytes; /* how far into the segment it has looked */
     uint64_t bytes;
@@ -29,15 +27,14 @@ struct BlockRange {
     uint64_t since_ns;
     uint64_t until_ns;
     GPtrArray *runs;
+    uint64_t end_ns;
     bool is_cut;
-    guint next_block; /* of the first run, while it is being read */
 };
 
 static void run_free(gpointer pointer)
 {
     Run *run = pointer;
-    g_bytes_unref(run->memory);
-    fd_close(&run->fd);
+    trace_chunk_unref(run->chunk);
     g_array_unref(run->blocks);
     g_free(run);
 }
@@ -86,14 +83,9 @@ bool block_range_is_cut(const BlockRange *range)
     return range->is_cut;
 }
 
-static bool read_at(GBytes *memory, int fd, uint64_t offset, void *bytes, size_t size)
+uint64_t block_range_end_ns(const BlockRange *range)
 {
-    if (!memory)
-        return pread(fd, bytes, size, (off_t)offset) == (ssize_t)size;
-    const void *region = g_bytes_get_region(memory, 1, offset, size);
-    if (region)
-        memcpy(bytes, region, size);
-    return region != NULL;
+    return range->end_ns;
 }
 
 static Run *find_or_add_run(BlockRange *range, const SegmentHeader *header)
@@ -106,7 +98,6 @@ static Run *find_or_add_run(BlockRange *range, const SegmentHeader *header)
     Run *run = g_new(Run, 1);
     *run = (Run){
         .header = *header,
-        .fd = -1,
         .blocks = g_array_new(false, false, sizeof(Block)),
         .seen_bytes = sizeof *header,
         .bytes = FRAME_BYTES,
@@ -118,7 +109,7 @@ static Run *find_or_add_run(BlockRange *range, const SegmentHeader *header)
 static void take_blocks(Run *run, uint64_t segment_bytes, uint64_t until_ns)
 {
     Block block;
-    while (read_at(run->memory, run->fd, run->seen_bytes, &block.header, sizeof block.header) &&
+    while (trace_chunk_read(run->chunk, run->seen_bytes, &block.header, sizeof block.header) &&
            block_header_is_valid(&block.header, run->header.salt) &&
            run->seen_bytes + block_bytes(&block) <= segment_bytes) {
         if (block.header.kind == BLOCK_SEAL) {
@@ -135,19 +126,18 @@ static void take_blocks(Run *run, uint64_t segment_bytes, uint64_t until_ns)
 }
 
 /* A segment only grows, so the part replaces what was held of it. */
-static void take_segment(BlockRange *range, const TraceChunk *chunk)
+static void take_segment(BlockRange *range, TraceChunk *chunk)
 {
-    AUTO_FD int fd = chunk->path ? open(chunk->path, TRACE_OPEN_FLAGS) : -1;
     SegmentHeader header;
-    if (!read_at(chunk->bytes, fd, 0, &header, sizeof header) ||
+    if (!trace_chunk_open(chunk) || !trace_chunk_read(chunk, 0, &header, sizeof header) ||
         memcmp(header.magic, TRACE_MAGIC, TRACE_MAGIC_BYTES) != 0)
         return;
     Run *run = find_or_add_run(range, &header);
-    g_bytes_unref(run->memory);
-    run->memory = chunk->bytes ? g_bytes_ref(chunk->bytes) : NULL;
-    fd_close(&run->fd);
-    run->fd = g_steal_fd(&fd);
+    trace_chunk_unref(run->chunk);
+    run->chunk = trace_chunk_ref(chunk);
     take_blocks(run, chunk->size, range->until_ns);
+    if (run->blocks->len && block_at(run, 0)->header.start_ns <= range->until_ns)
+        range->end_ns = MAX(range->end_ns, block_at(run, run->blocks->len - 1)->header.end_ns);
 }
 
 static uint64_t run_start_ns(const Run *run)
@@ -257,35 +247,38 @@ bool block_range_settle(BlockRange *range, uint64_t max_bytes, GError **error)
                 size_text(last->bytes).text);
 }
 
-static void append_header(GByteArray *out, BlockHeader header, uint32_t salt)
+static bool write_header(BlockHeader header, uint32_t salt, TraceSink sink, void *context,
+                         GError **error)
 {
     header.header_crc = crc32(salt, (const Bytef *)&header, offsetof(BlockHeader, header_crc));
-    g_byte_array_append(out, (const guint8 *)&header, sizeof header);
+    return sink(context, &header, sizeof header, error);
 }
 
-bool block_range_read(BlockRange *range, GByteArray *out, size_t enough, GError **error)
+static bool write_run(const Run *run, TraceSink sink, void *context, GError **error)
 {
-    while (range->runs->len && out->len < enough) {
-        const Run *run = range->runs->pdata[0];
-        if (!range->next_block)
-            g_byte_array_append(out, (const guint8 *)&run->header, sizeof run->header);
+    if (!sink(context, &run->header, sizeof run->header, error))
+        return false;
+    uint64_t end_ns = 0;
+    for (guint i = 0; i < run->blocks->len; i++) {
+        const Block *block = block_at(run, i);
+        size_t size = block->header.size;
+        g_autofree void *payload = g_malloc(size);
+        if (!trace_chunk_read(run->chunk, block->offset, payload, size))
+            return fail(error, ERROR_CORRUPT, "one of the session's segments cannot be read");
+        if (!write_header(block->header, run->header.salt, sink, context, error) ||
+            (size && !sink(context, payload, size, error)))
+            return false;
+        end_ns = block->header.end_ns;
+    }
+    BlockHeader seal = {BLOCK_SEAL, .start_ns = end_ns, .end_ns = end_ns};
+    return !run->is_sealed || write_header(seal, run->header.salt, sink, context, error);
+}
 
-        const Block *block = block_at(run, range->next_block++);
-        append_header(out, block->header, run->header.salt);
-        guint size = block->header.size;
-        g_byte_array_set_size(out, out->len + size);
-        if (size &&
-            !read_at(run->memory, run->fd, block->offset, out->data + out->len - size, size))
-            return fail(error, ERROR_FAILED, "one of the session's segments cannot be read");
-        if (range->next_block < run->blocks->len)
-            continue;
-
-        uint64_t end_ns = block->header.end_ns;
-        if (run->is_sealed)
-            append_header(out, (BlockHeader){BLOCK_SEAL, .start_ns = end_ns, .end_ns = end_ns},
-                          run->header.salt);
-        g_ptr_array_remove_index(range->runs, 0);
-        range->next_block = 0;
+bool block_range_write(const BlockRange *range, TraceSink sink, void *context, GError **error)
+{
+    for (guint i = 0; i < range->runs->len; i++) {
+        if (!write_run(range->runs->pdata[i], sink, context, error))
+            return false;
     }
     return true;
 }

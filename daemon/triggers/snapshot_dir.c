@@ -1,12 +1,12 @@
 #include "daemon/triggers/snapshot_dir.h"
 
+#include "daemon/store/durable.h"
 #include "daemon/store/sharing.h"
-#include "lib/base/clock.h"
+#include "lib/base/fd.h"
 #include "lib/base/text.h"
 #include "lib/protocol.h"
 
-#include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,13 +27,6 @@ struct SnapshotDir {
     GPtrArray *entries;       /* oldest first */
     json_int_t last_sequence; /* a shipper counts those that it never saw */
 };
-
-void trigger_hit_clear(TriggerHit *hit)
-{
-    g_clear_pointer(&hit->session, g_free);
-    g_clear_pointer(&hit->rule, g_free);
-    g_clear_pointer(&hit->reason, g_free);
-}
 
 static void entry_free(gpointer pointer)
 {
@@ -79,7 +72,7 @@ static gint compare_entries(gconstpointer a, gconstpointer b)
 
 SnapshotDir *snapshot_dir_open(const char *directory, GError **error)
 {
-    if (mkdir(directory, 0700) < 0 && errno != EEXIST) {
+    if (!durable_mkdir(directory)) {
         fail_errno(error, "cannot create %s", directory);
         return NULL;
     }
@@ -109,15 +102,9 @@ void snapshot_dir_free(SnapshotDir *dir)
     g_free(dir);
 }
 
-static char *format_time(const TriggerHit *hit, const char *format)
+static char *choose_path(const SnapshotDir *dir, const TriggerHit *hit)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(hit->wall_ns / (int64_t)NS_PER_S);
-    return g_date_time_format(time, format);
-}
-
-char *snapshot_dir_choose_path(const SnapshotDir *dir, const TriggerHit *hit)
-{
-    g_autofree char *time = format_time(hit, "%Y%m%dT%H%M%SZ");
+    g_autofree char *time = trigger_hit_format_time(hit, "%Y%m%dT%H%M%SZ");
     g_autofree char *stem = g_strdup_printf("%s/%s-%s-%.*s", dir->directory, hit->session, time,
                                             (int)strcspn(hit->rule, ">"), hit->rule);
     char *path = g_strconcat(stem, ".d9", NULL);
@@ -128,38 +115,67 @@ char *snapshot_dir_choose_path(const SnapshotDir *dir, const TriggerHit *hit)
     return path;
 }
 
-static char *make_note(const SnapshotDir *dir, const TriggerHit *hit)
+typedef struct Output {
+    const char *path; /* for messages */
+    int fd;
+    uint64_t size;
+} Output;
+
+static bool write_output(void *context, const void *bytes, size_t size, GError **error)
 {
-    g_autofree char *second = format_time(hit, "%Y-%m-%dT%H:%M:%S");
-    g_autofree char *time =
-        g_strdup_printf("%s.%09" PRIu64 "Z", second, (uint64_t)hit->wall_ns % NS_PER_S);
-    g_autoptr(json_t) note =
-        json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:s, s:I, s:I, s:I}", "session", hit->session,
-                  "rule", hit->rule, "reason", hit->reason, "pid", (json_int_t)hit->pid, "tid",
-                  (json_int_t)hit->tid, "time_ns", (json_int_t)hit->time_ns, "time", time,
-                  "duration_ns", (json_int_t)hit->duration_ns, "owner", (json_int_t)hit->owner,
-                  "sequence", dir->last_sequence + 1);
-    return json_dumps(note, 0);
+    Output *output = context;
+    output->size += size;
+    return write_all_at(output->fd, output->size - size, bytes, size) ||
+           fail_errno(error, "cannot write %s", output->path);
 }
 
-bool snapshot_dir_add(SnapshotDir *dir, const char *path, const TriggerHit *hit, GError **error)
+/* Reserving the room first spares a full disk a whole copy at each try. */
+static bool write_trace(const char *path, const BlockRange *range, GError **error)
 {
+    AUTO_FD int fd =
+        open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, STORE_FILE_MODE);
+    if (fd < 0 || (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)block_range_bytes(range)) < 0 &&
+                   errno == ENOSPC))
+        return fail_errno(error, "cannot create %s", path);
+    sharing_inherit(path);
+    return block_range_write(range, write_output, &(Output){path, fd}, error) &&
+           (durable_sync(path) || fail_errno(error, "cannot sync %s", path));
+}
+
+static bool write_note(const SnapshotDir *dir, const char *path, const TriggerHit *hit,
+                       GError **error)
+{
+    g_autoptr(json_t) note = trigger_hit_json(hit);
+    json_object_set_new(note, "sequence", json_integer(dir->last_sequence + 1));
+    g_autofree char *text = json_dumps(note, 0);
+    if (!durable_write(path, text) || !durable_sync(dir->directory))
+        return fail_errno(error, "cannot write %s", path);
+    sharing_inherit(path);
+    return true;
+}
+
+/* The trace gets its name last, so one that has its name is whole and has its note. */
+char *snapshot_dir_save(SnapshotDir *dir, const TriggerHit *hit, const BlockRange *range,
+                        uint64_t max_bytes, GError **error)
+{
+    g_autofree char *path = choose_path(dir, hit);
     g_autofree char *unfinished = g_strconcat(path, UNFINISHED_SUFFIX, NULL);
     g_autofree char *note = note_path(path);
-    g_autofree char *text = make_note(dir, hit);
-    bool has_note = g_file_set_contents_full(note, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
-    sharing_inherit(note);
-    sharing_inherit(unfinished);
-    if (has_note &&
-        (rename(unfinished, path) == 0 || fail_errno(error, "cannot create %s", path))) {
+    snapshot_dir_make_room(dir, max_bytes, hit, block_range_bytes(range));
+    durable_mkdir(dir->directory); /* in case somebody has deleted it */
+    if (write_trace(unfinished, range, error) && write_note(dir, note, hit, error) &&
+        ((rename(unfinished, path) == 0 && durable_sync(dir->directory)) ||
+         fail_errno(error, "cannot create %s", path))) {
         load(dir, path);
-        return true;
+        return g_steal_pointer(&path);
     }
+    unlink(unfinished);
+    unlink(path);
     unlink(note);
-    return false;
+    return NULL;
 }
 
-uint64_t snapshot_dir_bytes(const SnapshotDir *dir)
+static uint64_t used_bytes(const SnapshotDir *dir)
 {
     uint64_t bytes = 0;
     for (guint i = 0; i < dir->entries->len; i++)
@@ -229,42 +245,23 @@ void snapshot_dir_make_room(SnapshotDir *dir, uint64_t max_bytes, const TriggerH
     if (coming)
         newcomer =
             (Entry){.bytes = coming_bytes, .session = coming->session, .owner = coming->owner};
-    while (entries->len && (snapshot_dir_bytes(dir) + newcomer.bytes > max_bytes ||
+    while (entries->len && (used_bytes(dir) + newcomer.bytes > max_bytes ||
                             entries->len + (coming != NULL) > MAX_SNAPSHOTS))
         discard(dir, choose_victim(entries, &newcomer));
 }
 
-static bool is_open_to(const Entry *entry, uid_t reader)
-{
-    return (reader == 0 || reader == entry->owner) && still_exists(entry);
-}
-
-json_t *snapshot_dir_describe(const SnapshotDir *dir, uid_t reader)
+json_t *snapshot_dir_describe(const SnapshotDir *dir)
 {
     json_t *list = json_array();
     for (guint i = 0; i < dir->entries->len; i++) {
         const Entry *entry = dir->entries->pdata[i];
-        if (!is_open_to(entry, reader))
-            continue;
         json_t *object =
             json_pack("{s:o, s:o, s:I}", "name", text_json(strrchr(entry->path, '/') + 1), "path",
                       text_json(entry->path), "bytes", (json_int_t)entry->bytes);
-        json_object_update_missing(object, entry->note);
+        g_autoptr(json_t) note = json_deep_copy(entry->note);
+        json_object_update_missing(object, note);
         json_object_del(object, "sequence");
         json_array_append_new(list, object);
     }
     return list;
-}
-
-GPtrArray *snapshot_dir_chunks(const SnapshotDir *dir, const char *name, uid_t reader)
-{
-    for (guint i = 0; i < dir->entries->len; i++) {
-        const Entry *entry = dir->entries->pdata[i];
-        if (g_str_equal(strrchr(entry->path, '/') + 1, name) && is_open_to(entry, reader)) {
-            GPtrArray *chunks = trace_chunks_new();
-            trace_chunks_add_file(chunks, entry->path, entry->bytes);
-            return chunks;
-        }
-    }
-    return NULL;
 }

@@ -71,8 +71,7 @@ TriggerCounts triggers_counts(const Triggers *triggers)
 /* Counts an occasion to fire, and says whether to take it. */
 static bool admit(Triggers *triggers, Watch *watch, uint64_t time_ns)
 {
-    if (watch->pending || time_ns < watch->quiet_until_ns ||
-        snapshots_are_backed_up(triggers->snapshots)) {
+    if (watch->pending || time_ns < watch->quiet_until_ns) {
         triggers->counts.debounced++;
         return false;
     }

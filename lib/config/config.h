@@ -13,6 +13,7 @@ typedef struct DaemonSettings {
     uint64_t ring_bytes; /* takes effect when recording next begins */
     uint64_t max_disk_bytes;
     uint64_t max_snapshot_bytes;
+    uint64_t write_queue_bytes;
     uint64_t max_age_ns;
     uint64_t digest_age_ns;
     uint64_t segment_ns;

@@ -114,6 +114,7 @@ void fuzz_set_up(void)
     config->daemon.max_age_ns = config->daemon.digest_age_ns = INT64_MAX;
     service = (Service){
         .context = {.store = store,
+                    .states = state_dir_new(fuzz_scratch_path("state"), "state"),
                     .snapshots = snapshots_open(store, config->daemon.max_snapshot_bytes, NULL)},
         .sessions = g_ptr_array_new(),
         .is_stopping = true,

@@ -43,11 +43,10 @@ static TraceReader *take(TraceWindow window, uint64_t max_bytes, bool is_cut)
     g_assert_true(block_range_settle(range, max_bytes, NULL));
     g_assert_cmpint(block_range_is_cut(range), ==, is_cut);
 
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    while (block_range_bytes(range))
-        g_assert_true(block_range_read(range, bytes, bytes->len + 1000, NULL));
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    g_assert_true(block_range_write(range, trace_sink_string, bytes, NULL));
     g_assert_cmpuint(bytes->len, <=, max_bytes);
-    return source_from_bytes(bytes->data, bytes->len, NULL);
+    return source_from_bytes(bytes->str, bytes->len, NULL);
 }
 
 static void assert_reads_as_the_whole(TraceReader *part, TraceWindow window)
@@ -88,21 +87,22 @@ static void test_a_range_that_is_too_large_keeps_its_newest_part(void)
     assert_reads_as_the_whole(sliver, (TraceWindow){sliver->start_ns + 1, sliver->end_ns - 1});
 }
 
-static char *add(SnapshotDir *dir, uid_t owner, char *session, uint64_t max_bytes)
+/* Saves the same range each time, within a budget for `max_count` of it. */
+static char *add(SnapshotDir *dir, uid_t owner, char *session, unsigned max_count)
 {
-    static const char content[100];
+    g_autoptr(BlockRange) range = block_range_new(0, UINT64_MAX);
+    g_autoptr(GPtrArray) chunks = chunks_until(1);
+    block_range_extend(range, chunks, NO_LIMIT);
+    g_assert_true(block_range_settle(range, NO_LIMIT, NULL));
     TriggerHit hit = {session, owner, "crash", "a reason"};
-    char *path = snapshot_dir_choose_path(dir, &hit);
-    g_autofree char *unfinished = g_strconcat(path, UNFINISHED_SUFFIX, NULL);
-    snapshot_dir_make_room(dir, max_bytes, &hit, sizeof content);
-    g_assert_true(g_file_set_contents(unfinished, content, sizeof content, NULL));
-    g_assert_true(snapshot_dir_add(dir, path, &hit, NULL));
+    char *path = snapshot_dir_save(dir, &hit, range, max_count * block_range_bytes(range), NULL);
+    g_assert_nonnull(path);
     return path;
 }
 
-static void assert_sessions(const SnapshotDir *dir, uid_t reader, const char *wanted)
+static void assert_sessions(const SnapshotDir *dir, const char *wanted)
 {
-    g_autoptr(json_t) list = snapshot_dir_describe(dir, reader);
+    g_autoptr(json_t) list = snapshot_dir_describe(dir);
     g_autoptr(GString) sessions = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(list); i++)
         g_string_append(sessions,
@@ -114,26 +114,27 @@ static void test_the_budget_takes_from_whoever_uses_most(void)
 {
     g_autofree char *directory = g_dir_make_tmp("dial9-XXXXXX", NULL);
     SnapshotDir *dir = snapshot_dir_open(directory, NULL);
-    g_autofree char *roots = add(dir, 0, "r", 600);
-    g_free(add(dir, 0, "r", 600));
-    g_free(add(dir, 7, "a", 600));
+    g_autofree char *roots = add(dir, 0, "r", 6);
+    g_free(add(dir, 0, "r", 6));
+    g_free(add(dir, 7, "a", 6));
     for (int i = 0; i < 9; i++)
-        g_free(add(dir, 7, "b", 600));
-    assert_sessions(dir, 0, "rrabbb");
+        g_free(add(dir, 7, "b", 6));
+    assert_sessions(dir, "rrabbb");
 
     /* More sessions get an owner no more room. */
     for (char session[] = "c"; *session <= 'g'; ++*session)
-        g_free(add(dir, 7, session, 600));
-    assert_sessions(dir, 0, "rrdefg");
+        g_free(add(dir, 7, session, 6));
+    assert_sessions(dir, "rrdefg");
 
     g_autofree char *debris = g_strconcat(roots, UNFINISHED_SUFFIX, NULL);
     g_assert_true(g_file_set_contents(debris, "", 0, NULL));
     snapshot_dir_free(dir);
     dir = snapshot_dir_open(directory, NULL);
-    assert_sessions(dir, 7, "defg");
-    g_assert_null(snapshot_dir_chunks(dir, strrchr(roots, '/') + 1, 7));
-    snapshot_dir_make_room(dir, 400, NULL, 0);
-    assert_sessions(dir, 0, "rrfg");
+    assert_sessions(dir, "rrdefg");
+    GStatBuf one;
+    g_assert_no_errno(g_stat(roots, &one));
+    snapshot_dir_make_room(dir, 4 * one.st_size, NULL, 0);
+    assert_sessions(dir, "rrfg");
 
     snapshot_dir_make_room(dir, 0, NULL, 0);
     snapshot_dir_free(dir);

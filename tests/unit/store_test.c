@@ -25,6 +25,7 @@ typedef struct Fixture {
 
 /* One thread, which takes turns to run and to sleep. */
 typedef struct Feed {
+    Store *store;
     Recording *recording;
     RecordingCounts counts;
     const TraceThread *thread;
@@ -42,13 +43,14 @@ static void restart(Fixture *fixture)
     store_set_limits(fixture->store, &fixture->limits);
     recover_store(fixture->store);
     store_tidy(fixture->store);
+    store_drain(fixture->store);
 }
 
 static void set_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
 {
     *fixture = (Fixture){
         .directory = g_dir_make_tmp("dial9-store-XXXXXX", NULL),
-        .limits = {512 * KIB, HOUR_NS, HOUR_NS, 60 * NS_PER_S, 1024 * KIB},
+        .limits = {512 * KIB, HOUR_NS, HOUR_NS, 60 * NS_PER_S, 1024 * KIB, 1024 * KIB},
         .objects = simulation_new(0),
     };
     restart(fixture);
@@ -106,7 +108,7 @@ static void observe(void *context, const Interval *interval)
 
 static void feed_open(Feed *feed, Fixture *fixture, const char *name, uint64_t memory_bytes)
 {
-    *feed = (Feed){.thread = simulation_thread(fixture->objects, 1, 1, "one")};
+    *feed = (Feed){fixture->store, .thread = simulation_thread(fixture->objects, 1, 1, "one")};
     feed->start_ns = feed->time_ns = monotonic_ns();
     static const WaitPatterns none;
     RecordingOptions options = {feed->start_ns, memory_bytes, &none, {feed}, observe};
@@ -114,7 +116,8 @@ static void feed_open(Feed *feed, Fixture *fixture, const char *name, uint64_t m
     g_assert_nonnull(feed->recording);
 }
 
-static void feed_rounds(Feed *feed, unsigned rounds)
+/* The writes stay in the queue, as they do for a disk that is stuck. */
+static void queue_rounds(Feed *feed, unsigned rounds)
 {
     static const TraceEvent round[] = {
         {.type = EVENT_WAKEUP},
@@ -132,21 +135,41 @@ static void feed_rounds(Feed *feed, unsigned rounds)
     recording_flush(feed->recording, feed->time_ns);
 }
 
+static void feed_rounds(Feed *feed, unsigned rounds)
+{
+    queue_rounds(feed, rounds);
+    store_drain(feed->store);
+}
+
+static void tidy(const Fixture *fixture)
+{
+    store_tidy(fixture->store);
+    store_drain(fixture->store);
+}
+
+static GPtrArray *chunks_of(const Fixture *fixture, const char *name)
+{
+    g_autoptr(HistoryQuery) query =
+        history_query_new(store_find(fixture->store, name), INT64_MIN, true);
+    return history_query_run(query);
+}
+
 static void feed_close(Feed *feed)
 {
     recording_close(feed->recording, feed->time_ns);
+    store_drain(feed->store);
 }
 
 static TraceReader *read_chunks(const Fixture *fixture, const char *name)
 {
-    g_autoptr(GPtrArray) chunks = history_chunks(store_find(fixture->store, name), INT64_MIN, true);
+    g_autoptr(GPtrArray) chunks = chunks_of(fixture, name);
     g_autoptr(GString) bytes = g_string_new(NULL);
     for (guint i = 0; i < chunks->len; i++) {
-        const TraceChunk *chunk = chunks->pdata[i];
-        g_autofree char *contents = NULL;
-        g_assert_true(chunk->bytes || g_file_get_contents(chunk->path, &contents, NULL, NULL));
-        g_string_append_len(bytes, contents ? contents : g_bytes_get_data(chunk->bytes, NULL),
-                            (gssize)chunk->size);
+        TraceChunk *chunk = chunks->pdata[i];
+        g_string_set_size(bytes, bytes->len + chunk->size);
+        g_assert_true(trace_chunk_open(chunk));
+        g_assert_true(
+            trace_chunk_read(chunk, 0, bytes->str + bytes->len - chunk->size, chunk->size));
     }
     return source_from_bytes(bytes->str, bytes->len, NULL);
 }
@@ -227,7 +250,7 @@ static void test_a_flood_of_tiny_sessions_spares_a_quiet_one(Fixture *fixture,
         feed_close(&tiny);
         g_assert_cmpuint(used_bytes(fixture), <=, fixture->limits.max_bytes);
     }
-    store_tidy(fixture->store);
+    tidy(fixture);
     g_assert_null(store_find(fixture->store, "tiny-0"));
     g_assert_nonnull(store_find(fixture->store, "tiny-299"));
     g_assert_cmpuint(history_reach(store_find(fixture->store, "quiet")).detail_ns, ==,
@@ -252,7 +275,7 @@ static void test_age_follows_the_monotonic_clock(Fixture *fixture, G_GNUC_UNUSED
     assert_all_there(read_chunks(fixture, "old"), &feed);
     fixture->limits.digest_age_ns = 1;
     store_set_limits(fixture->store, &fixture->limits);
-    store_tidy(fixture->store);
+    tidy(fixture);
     g_assert_null(store_find(fixture->store, "old"));
     g_assert_cmpuint(used_bytes(fixture), ==, 0);
 }
@@ -292,6 +315,54 @@ static void test_a_segment_torn_anywhere_is_recovered(Fixture *fixture,
     }
 }
 
+static void test_segments_before_the_last_are_recovered_too(Fixture *fixture,
+                                                            G_GNUC_UNUSED gconstpointer data)
+{
+    fixture->limits.segment_ns = NS_PER_MS;
+    restart(fixture);
+    Feed feed;
+    feed_open(&feed, fixture, "torn", 0);
+    for (int i = 0; i < 4; i++)
+        feed_rounds(&feed, 300);
+    feed_close(&feed);
+    g_autofree char *segment = path_of(fixture, "torn/0000000002.d9");
+    g_autofree char *digest = path_of(fixture, "torn/0000000002.digest");
+    struct stat status;
+    g_assert_no_errno(stat(segment, &status));
+    g_assert_no_errno(truncate(segment, status.st_size - 1));
+    g_assert_no_errno(truncate(digest, 40));
+
+    restart(fixture);
+    g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
+    g_autoptr(TraceReader) reader = trace_reader_open(segment, NULL);
+    g_assert_true(trace_reader_segment(reader, 0)->sealed);
+    g_assert_no_errno(unlink(segment));
+    assert_all_there(read_chunks(fixture, "torn"), &feed);
+}
+
+static void test_a_directory_restored_meanwhile_is_continued(Fixture *fixture,
+                                                             G_GNUC_UNUSED gconstpointer data)
+{
+    Feed feed;
+    feed_open(&feed, fixture, "backup", 0);
+    feed_rounds(&feed, 100);
+    feed_close(&feed);
+    g_autofree char *backup = path_of(fixture, "backup");
+    g_autofree char *restored = path_of(fixture, "restored");
+    g_assert_no_errno(rename(backup, restored));
+
+    Feed later;
+    feed_open(&later, fixture, "restored", 0);
+    feed_rounds(&later, 10);
+    feed_close(&later);
+    g_autofree char *first = path_of(fixture, "restored/0000000001.d9");
+    g_autofree char *second = path_of(fixture, "restored/0000000002.d9");
+    assert_all_there(trace_reader_open(first, NULL), &feed);
+    assert_all_there(trace_reader_open(second, NULL), &later);
+    tidy(fixture);
+    g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
+}
+
 static void limit_file_size(rlim_t bytes)
 {
     struct rlimit limit;
@@ -300,17 +371,50 @@ static void limit_file_size(rlim_t bytes)
     g_assert_cmpint(setrlimit(RLIMIT_FSIZE, &limit), ==, 0);
 }
 
-static void test_failed_writes_make_a_counted_gap(Fixture *fixture,
-                                                  G_GNUC_UNUSED gconstpointer data)
+static void test_failed_writes_wait_and_lose_nothing(Fixture *fixture,
+                                                     G_GNUC_UNUSED gconstpointer data)
 {
     Feed feed;
     feed_open(&feed, fixture, "full", 0);
     feed_rounds(&feed, 100);
-    uint64_t failed_ns = feed.time_ns;
-    limit_file_size(100);
-    for (int i = 0; i < 3; i++)
-        feed_rounds(&feed, 100);
+    const History *history = store_find(fixture->store, "full");
+    limit_file_size(history->open->size + 100);
+    for (int i = 0; i < 20; i++)
+        feed_rounds(&feed, 3000);
     limit_file_size(RLIM_INFINITY);
+    g_autofree char *problem = store_write_problem(fixture->store, history);
+    g_assert_nonnull(strstr(problem, g_strerror(EFBIG)));
+    g_assert_cmpuint(history->files[TIER_DETAIL].length, >, 1);
+    assert_all_there(read_chunks(fixture, "full"), &feed);
+
+    feed_close(&feed);
+    g_assert_cmpuint(history->queued_bytes, ==, 0);
+    g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
+    g_autofree char *path = path_of(fixture, "full");
+    assert_all_there(trace_reader_open(path, NULL), &feed);
+}
+
+static void test_a_full_queue_makes_a_counted_gap(Fixture *fixture,
+                                                  G_GNUC_UNUSED gconstpointer data)
+{
+    fixture->limits.queue_bytes = 16 * KIB;
+    restart(fixture);
+    Feed feed, quiet;
+    feed_open(&feed, fixture, "full", 0);
+    feed_open(&quiet, fixture, "quiet", 0);
+    feed_rounds(&feed, 100);
+    uint64_t failed_ns = 0;
+    while (!recording_problem(feed.recording)) {
+        failed_ns = feed.time_ns;
+        queue_rounds(&feed, 100);
+        g_assert_cmpuint(store_find(fixture->store, "full")->queued_bytes, <=, 9 * KIB);
+    }
+    for (int i = 0; i < 2; i++) {
+        queue_rounds(&feed, 100);
+        queue_rounds(&quiet, 100);
+    }
+    feed_close(&quiet);
+    assert_all_there(read_chunks(fixture, "quiet"), &quiet);
     g_assert_nonnull(recording_problem(feed.recording));
     feed_rounds(&feed, 0);
     g_assert_null(recording_problem(feed.recording));
@@ -350,7 +454,7 @@ static void test_files_may_be_deleted_under_a_recording(Fixture *fixture,
     feed_rounds(&feed, 100);
     feed_rounds(&feed, 100);
     feed_close(&feed);
-    store_tidy(fixture->store);
+    tidy(fixture);
     g_assert_cmpuint(used_bytes(fixture), ==, store_bytes(fixture->store));
     g_autoptr(Summary) summary = summarise(read_chunks(fixture, "gone"));
     g_assert_cmpuint(summary->events, >=, 600);
@@ -364,13 +468,12 @@ static void test_a_memory_ring_is_bounded_and_writes_nothing(Fixture *fixture,
     feed_open(&feed, fixture, "ring", 128 * KIB);
     for (int i = 0; i < 20; i++) {
         feed_rounds(&feed, 5000);
-        g_autoptr(GPtrArray) chunks =
-            history_chunks(store_find(fixture->store, "ring"), INT64_MIN, true);
+        g_autoptr(GPtrArray) chunks = chunks_of(fixture, "ring");
         g_assert_cmpuint(trace_chunks_size(chunks), <=, 128 * KIB);
     }
     g_autoptr(Summary) live = summarise(read_chunks(fixture, "ring"));
     feed_close(&feed);
-    store_tidy(fixture->store);
+    tidy(fixture);
     g_autoptr(Summary) ended = summarise(read_chunks(fixture, "ring"));
     g_assert_cmpuint(live->window.until_ns, ==, feed.time_ns);
     g_assert_cmpuint(ended->window.until_ns, ==, feed.time_ns);
@@ -402,7 +505,10 @@ int main(int argc, char **argv)
     add("/store/flood-spares-quiet", test_a_flood_of_tiny_sessions_spares_a_quiet_one);
     add("/store/age-is-monotonic", test_age_follows_the_monotonic_clock);
     add("/store/torn-anywhere", test_a_segment_torn_anywhere_is_recovered);
-    add("/store/failed-writes", test_failed_writes_make_a_counted_gap);
+    add("/store/failed-writes", test_failed_writes_wait_and_lose_nothing);
+    add("/store/full-queue", test_a_full_queue_makes_a_counted_gap);
+    add("/store/torn-before-the-last", test_segments_before_the_last_are_recovered_too);
+    add("/store/restored-directory", test_a_directory_restored_meanwhile_is_continued);
     add("/store/deleted-files", test_files_may_be_deleted_under_a_recording);
     add("/store/memory-ring", test_a_memory_ring_is_bounded_and_writes_nothing);
     return g_test_run();

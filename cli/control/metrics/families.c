@@ -36,6 +36,10 @@ static const Metric daemon_metrics[] = {
     {"dial9_disk_bytes", "Disk space that sessions take.", "disk_bytes"},
     {"dial9_disk_budget_bytes", "Disk space that sessions may take.", "max_disk_bytes"},
     {"dial9_snapshot_bytes", "Disk space that triggered snapshots take.", "snapshot_bytes"},
+    {"dial9_snapshots_pending", "Fired triggers whose snapshots are not saved yet.",
+     "pending_snapshots"},
+    {"dial9_snapshots_failed_total", "Fired triggers whose snapshots are lost.",
+     "failed_snapshots"},
     {0},
 };
 
@@ -59,6 +63,8 @@ static const Metric session_metrics[] = {
     {"dial9_session_triggers_total", "Triggers, fired or debounced.", "triggers.*", "outcome"},
     {"dial9_session_write_failing", "Whether the trace cannot be written.", "error"},
     {"dial9_session_disk_bytes", "Disk space that the trace takes.", "disk_bytes"},
+    {"dial9_session_queued_bytes", "Memory that the trace takes while it waits for the disk.",
+     "queued_bytes"},
     {"dial9_session_memory_bytes", "Memory that the trace takes in its ring.", "memory_bytes"},
     {"dial9_session_detail_reach_seconds", "How far back the trace has full detail.",
      "reach.detail_ns", .divisor = NS_PER_S},
