@@ -27,7 +27,7 @@ has_whole_stacks() {
     stop "$WORKLOAD" KILL || true
     [[ -n ${SANITIZED:-} ]] || assert [ "$(awk '/^VmHWM/ { print $2 }' "/proc/$DAEMON/status")" -lt $((280 << 10)) ]
 
-    within 160 dial9ctl report test --json >report.json
+    within 160 dial9ctl report test --json --top 40 >report.json
     check 'each(5; report.top_waits[].stack | select(length > 500); runs_through(["via_(zero|one)", "take_turn"]))'
 }
 
