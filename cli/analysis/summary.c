@@ -30,7 +30,9 @@ Summary *summary_new(TraceWindow window)
     summary->spans = spans_new();
     summary->turns = turn_totals_new();
     summary->incidents = incidents_make(MAX_LISTED_INCIDENTS);
+    summary->coverage = coverage_make(window, SHORTEST_STALL_NS);
     summary->resources = resources_make();
+    summary->steal = steal_make();
     summary->marks = g_array_new(false, false, sizeof(TraceEvent));
     g_array_set_clear_func(summary->marks, release_mark);
     summary->digested_stalls = stall_list_make(MAX_LISTED_STALLS);
@@ -55,7 +57,9 @@ void summary_free(Summary *summary)
     spans_free(summary->spans);
     turn_totals_free(summary->turns);
     incidents_clear(&summary->incidents);
+    coverage_clear(&summary->coverage);
     resources_clear(&summary->resources);
+    steal_clear(&summary->steal);
     g_array_unref(summary->marks);
     stall_list_clear(&summary->digested_stalls);
     g_hash_table_unref(summary->threads_by_identity);
@@ -149,6 +153,8 @@ static bool add_event(void *context, const TraceEvent *event)
             count_stack(summary, &summary->sample_stacks, event);
         if (event->type == EVENT_PERF_SAMPLE)
             add_perf_sample(summary, event);
+        if (event->type == EVENT_COUNTER)
+            steal_add(&summary->steal, event);
         memory_use_add(summary->memory, event);
     }
     if (event->type == EVENT_COUNTER || event->type == EVENT_GAP)
@@ -164,21 +170,15 @@ static void add_hole(void *context, const TraceHole *hole)
 {
     Summary *summary = context;
     resources_break(&summary->resources);
-    incidents_end(&summary->incidents, hole->start_ns);
-    incidents_append(&summary->incidents,
-                     &(TraceEvent){.type = EVENT_GAP,
-                                   .detail = hole->is_reboot ? GAP_REBOOT : GAP_MISSING,
-                                   .time_ns = hole->start_ns,
-                                   .duration_ns = hole->end_ns - hole->start_ns});
+    incidents_add_hole(&summary->incidents, hole->start_ns, hole->end_ns, hole->is_reboot);
 }
 
-const char *summary_gap_reason(const TraceEvent *gap)
+static void begin_stretch(void *context, const TraceSegment *segment, const Checkpoint *states,
+                          G_GNUC_UNUSED bool carries_on)
 {
-    if (gap->type == EVENT_LOST)
-        return "lost";
-    if (gap->detail < GAP_REASON_COUNT)
-        return gap_reason_name(gap->detail);
-    return gap->detail == GAP_REBOOT ? "reboot" : "missing";
+    Summary *summary = context;
+    incidents_resume(&summary->incidents, states);
+    summary->steal.cpu_count = segment->origin.cpu_count;
 }
 
 static void note_cpu(Summary *summary, ThreadSummary *row, uint16_t cpu)
@@ -199,6 +199,7 @@ static void add_interval(void *context, const Interval *interval)
     ThreadSummary *row = row_of(summary, interval->thread);
     uint64_t duration_ns = interval->end_ns - interval->start_ns;
     row->state_ns[interval->state] += duration_ns;
+    coverage_add(&summary->coverage, interval);
 
     if (interval->state == THREAD_RUNNING) {
         if (row->last_cpu != interval->cpu)
@@ -289,6 +290,7 @@ TraceConsumer summary_consumer(Summary *summary)
                            .interval = add_interval,
                            .hole = add_hole,
                            .digest = add_digest,
+                           .stretch_begins = begin_stretch,
                            .turn = add_turn};
 }
 

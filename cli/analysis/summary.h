@@ -1,11 +1,13 @@
 /* Adds up a replay: everything that a report says. */
 #pragma once
 
+#include "cli/analysis/coverage.h"
 #include "cli/analysis/memory.h"
 #include "cli/analysis/resources.h"
 #include "cli/analysis/spans.h"
 #include "cli/analysis/stack_problems.h"
 #include "cli/analysis/stack_totals.h"
+#include "cli/analysis/steal.h"
 #include "cli/analysis/turn_totals.h"
 #include "lib/base/histogram.h"
 #include "lib/events/object_cache.h"
@@ -53,8 +55,10 @@ typedef struct Summary {
     TurnTotals *turns;
 
     Incidents incidents;
+    Coverage coverage;
 
     Resources resources;
+    Steal steal;
     GArray *marks; /* of TraceEvent: the first MAX_LISTED_INCIDENTS */
     uint64_t mark_count;
 
@@ -71,9 +75,6 @@ TraceConsumer summary_consumer(Summary *summary);
 void summary_finish(Summary *summary);
 
 StackCounts summary_all_stacks(const Summary *summary);
-
-/* Of an incident of INCIDENT_GAP. */
-const char *summary_gap_reason(const TraceEvent *gap);
 
 /* A sentence about the events and stacks that were lost, or NULL if there are none. */
 char *summary_loss_message(const Summary *summary);

@@ -39,9 +39,9 @@ static char *describe(const TraceEvent *incident)
     if (incident->type == EVENT_OOM)
         return g_strdup_printf("oom: process %u", incident->thread->process->pid);
     if (incident->value)
-        return g_strdup_printf("gap: %s (%" PRIu64 " events)", summary_gap_reason(incident),
+        return g_strdup_printf("gap: %s (%" PRIu64 " events)", incident_gap_reason(incident),
                                incident->value);
-    return g_strconcat("gap: ", summary_gap_reason(incident), NULL);
+    return g_strconcat("gap: ", incident_gap_reason(incident), NULL);
 }
 
 static void clear_notice(void *notice)

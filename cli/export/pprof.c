@@ -62,7 +62,7 @@ static void comment_on_gaps(PprofWriter *writer, const ReaderClock *clock, const
     for (guint i = 0; i < listed; i++) {
         const TraceEvent *gap = incident_at(gaps, i);
         pprof_writer_comment(writer, "Gap of %s at %s: %s", duration_text(gap->duration_ns).text,
-                             utc_text(clock, gap->time_ns).text, summary_gap_reason(gap));
+                             utc_text(clock, gap->time_ns).text, incident_gap_reason(gap));
     }
     if (incident_count(gaps) > listed)
         pprof_writer_comment(writer, "%" PRIu64 " more gaps", incident_count(gaps) - listed);

@@ -32,7 +32,8 @@ static bool run_report(Invocation *invocation, GError **error)
                      selection.digested,
                      top ? top : DEFAULT_TOP_STACKS,
                      top ? top : DEFAULT_TOP_THREADS,
-                     top ? top : DEFAULT_TOP_PROBLEMS};
+                     top ? top : DEFAULT_TOP_PROBLEMS,
+                     &selection.asked};
     if (invocation->json) {
         g_autoptr(json_t) json = report_json(&report);
         output_json(json);

@@ -15,6 +15,7 @@ typedef struct Report {
     unsigned top_stacks;   /* text also shows this many findings */
     unsigned top_threads;  /* in text; JSON has every thread */
     unsigned top_problems; /* in text; JSON has every stack problem */
+    const TimeSpan *asked; /* or NULL, if it is the window */
 } Report;
 
 typedef struct Percentile {

@@ -40,7 +40,12 @@ void report_print_findings(const Report *report)
         serious += ((const Finding *)list->pdata[i])->severity > SEVERITY_INFO;
     guint places[] = {report->top_stacks - MIN(serious, report->top_stacks), report->top_stacks};
 
-    output_heading(list->len ? "Findings, most time lost first" : "No findings");
+    if (list->len)
+        output_heading("Findings, most time lost first");
+    else if (report_has_unrecorded_time(report) || report->summary->coverage.stackless_count)
+        output_heading("No findings in what was recorded");
+    else
+        output_heading("No findings");
     for (guint i = 0; i < list->len; i++) {
         const Finding *finding = list->pdata[i];
         guint *left = &places[finding->severity > SEVERITY_INFO];

@@ -137,7 +137,7 @@ static json_t *top_stacks_json(StackTotals *totals, unsigned limit)
 
 static void describe_gap(json_t *object, const TraceEvent *gap)
 {
-    json_object_set_new(object, "reason", json_string(summary_gap_reason(gap)));
+    json_object_set_new(object, "reason", json_string(incident_gap_reason(gap)));
     set_count(object, "duration_ns", gap->duration_ns);
     set_count(object, "lost_events", gap->value);
 }
@@ -251,6 +251,7 @@ json_t *report_json(const Report *report)
     report_set_counters(report, root);
     set_count(root, "shed_stacks", summary_all_stacks(summary).shed);
     set_incidents(root, summary, clock);
+    report_set_caveats(report, root);
     json_object_set_new(root, "digests", digests_json(report));
     json_object_set_new(root, "findings", findings_json(report->findings));
     return root;

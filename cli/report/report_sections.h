@@ -3,6 +3,10 @@
 
 #include "cli/report/report_data.h"
 
+bool report_has_unrecorded_time(const Report *report);
+void report_print_caveats(const Report *report);
+void report_set_caveats(const Report *report, json_t *root);
+
 void report_print_findings(const Report *report);
 
 void report_print_marks(const Report *report);

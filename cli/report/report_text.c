@@ -33,9 +33,14 @@ static void print_overview(const Report *report)
     output_line("%s to %s (%s)", date_time_text(clock, summary->window.since_ns).text,
                 date_time_text(clock, summary->window.until_ns).text,
                 duration_text(summary->window.until_ns - summary->window.since_ns).text);
-    output_line("%s event%s of %s thread%s, %s lost", count_text(summary->events).text,
+    /* A loss counts where it starts, so within one the count is 0. */
+    g_autofree char *lost =
+        summary->incidents.lost_events || !report_has_unrecorded_time(report)
+            ? g_strdup_printf(", %s lost", count_text(summary->incidents.lost_events).text)
+            : NULL;
+    output_line("%s event%s of %s thread%s%s", count_text(summary->events).text,
                 plural(summary->events), count_text(summary->threads->len).text,
-                plural(summary->threads->len), count_text(summary->incidents.lost_events).text);
+                plural(summary->threads->len), lost ?: "");
     if (report->digested.count) {
         g_autofree char *span = digested_time_text(clock, &report->digested);
         output_line("From digests, since the events are gone: %s", span);
@@ -244,7 +249,7 @@ static char *incident_text(const TraceEvent *incident)
                                incident->type == EVENT_GAP ? "write_failed, " : "",
                                count_text(incident->value).text, plural(incident->value));
     if (!incident->thread)
-        return g_strdup_printf("gap of %s: %s", length.text, summary_gap_reason(incident));
+        return g_strdup_printf("gap of %s: %s", length.text, incident_gap_reason(incident));
 
     const TraceProcess *process = incident->thread->process;
     const char *name = process->name ? process->name : "";
@@ -294,6 +299,7 @@ void report_print(const Report *report)
 {
     const Summary *summary = report->summary;
     print_overview(report);
+    report_print_caveats(report);
     print_incidents(report, INCIDENT_DEATH, "Crashes");
     report_print_findings(report);
     report_print_marks(report);

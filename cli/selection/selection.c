@@ -98,11 +98,21 @@ static bool open_source(Selection *selection, const char *name, const char *sock
     return false;
 }
 
+bool selection_ask_at(Selection *selection, const char *at, GError **error)
+{
+    TimeSpan span, *asked = &selection->asked;
+    if (!time_span_parse(at, &selection->reader->clock, &span, error))
+        return false;
+    *asked = (TimeSpan){MAX(asked->first_ns, span.first_ns), MIN(asked->last_ns, span.last_ns)};
+    return true;
+}
+
 static bool narrow_to_at(Selection *selection, GError **error)
 {
     TraceWindow moment, *window = &selection->window;
     TimeSpan span;
     if (!moment_parse(selection->at, selection->reader, &moment, error) ||
+        !selection_ask_at(selection, selection->at, error) ||
         !time_span_parse(selection->at, &selection->reader->clock, &span, error))
         return false;
     if (moment.until_ns < window->since_ns || moment.since_ns > window->until_ns)
@@ -129,6 +139,7 @@ static bool choose_window(Selection *selection, uint64_t last_ns, GError **error
         return false;
     if (since_ns > until_ns)
         return fail(error, ERROR_USAGE, "the window ends before it starts");
+    selection->asked = (TimeSpan){since_ns, until_ns};
     if (!trace_reader_window(reader, since_ns, until_ns, &selection->window))
         return fail_outside(reader, "that window", error);
     if (selection->at && !narrow_to_at(selection, error))

@@ -3,6 +3,7 @@
 
 #include "cli/naming/namer.h"
 #include "cli/selection/filter.h"
+#include "cli/selection/wall_time.h"
 #include "lib/trace/replay.h"
 
 #define SOURCE_HELP                                                                                \
@@ -19,6 +20,7 @@ typedef struct Selection {
 
     /* Set by selection_open(). */
     TraceReader *reader;
+    TimeSpan asked; /* it may reach outside the source; an open end is INT64_MIN or INT64_MAX */
     TraceWindow window;
     DigestedTime digested;
     bool is_file; /* and so was meant to be complete, unlike what a daemon is writing */
@@ -35,6 +37,9 @@ void selection_clear(Selection *selection);
 bool selection_open(Selection *selection, const Invocation *invocation, GError **error);
 bool selection_open_named(Selection *selection, const char *name, const char *socket_path,
                           GError **error);
+
+/* Narrows `asked`, but not the window, to all the time that an --at stands for. */
+bool selection_ask_at(Selection *selection, const char *at, GError **error);
 
 /* Refuses an output path that would replace the trace. */
 bool selection_check_output(const Selection *selection, const char *path, GError **error);

@@ -120,7 +120,7 @@ static char *incident_text(const TraceEvent *incident)
     case EVENT_LOST:
         return g_strdup_printf("Gap: %s events lost", count_text(incident->value).text);
     case EVENT_GAP:
-        return g_strdelimit(g_strdup_printf("Gap: %s", summary_gap_reason(incident)), "_", ' ');
+        return g_strdelimit(g_strdup_printf("Gap: %s", incident_gap_reason(incident)), "_", ' ');
     case EVENT_SHED:
         return g_strdelimit(g_strdup_printf("Shed: %s", shedding_name(incident->detail)), "_", ' ');
     case EVENT_CRASH:

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/selection/times.h"
 #include "cli/terminal/output.h"
+#include "cli/why/caveats.h"
 #include "cli/why/chain_fold.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -56,11 +57,12 @@ static TraceWindow overlap(TraceWindow a, TraceWindow b)
     return (TraceWindow){MAX(a.since_ns, b.since_ns), MIN(a.until_ns, b.until_ns)};
 }
 
-static bool narrow_to_moment(const Selection *selection, const char *at, TraceWindow *during,
+static bool narrow_to_moment(Selection *selection, const char *at, TraceWindow *during,
                              GError **error)
 {
     TraceWindow moment;
-    if (!moment_parse(at, selection->reader, &moment, error))
+    if (!moment_parse(at, selection->reader, &moment, error) ||
+        !selection_ask_at(selection, at, error))
         return false;
     *during = overlap(moment, selection->window);
     return during->since_ns <= during->until_ns ||
@@ -70,12 +72,44 @@ static bool narrow_to_moment(const Selection *selection, const char *at, TraceWi
                 at);
 }
 
+static TraceWindow nearby(const Selection *selection, TraceWindow during)
+{
+    during.since_ns -= MIN(during.since_ns, NEARBY_NS);
+    during.until_ns += NEARBY_NS;
+    return overlap(during, selection->window);
+}
+
 static GPtrArray *choose_nearby(Selection *selection, StallQuery query)
 {
-    query.during.since_ns -= MIN(query.during.since_ns, NEARBY_NS);
-    query.during.until_ns += NEARBY_NS;
-    query.during = overlap(query.during, selection->window);
+    query.during = nearby(selection, query.during);
     return chains_choose(selection, query);
+}
+
+static bool is_wholly_recorded(const Answer *answer)
+{
+    return unrecorded_is_empty(answer->unrecorded) && !answer->coverage->stackless_count;
+}
+
+static void note_nearby_gaps(const Selection *selection, TraceWindow during, const Caveats *caveats,
+                             GPtrArray *notes)
+{
+    g_auto(Unrecorded) unrecorded =
+        unrecorded_find(&caveats->coverage, &caveats->incidents, nearby(selection, during));
+    unrecorded_describe(&unrecorded, &selection->reader->clock, "Not recorded, close to that time",
+                        notes);
+}
+
+/* Waits without stacks are of no account beside stalls that are all longer. */
+static void note_unrecorded(const Answer *answer)
+{
+    unrecorded_describe(answer->unrecorded, answer->clock, "Not recorded", answer->notes);
+    bool is_notable = !answer->chains->len;
+    for (guint i = 0; i < answer->chains->len; i++)
+        is_notable |=
+            answer->coverage->longest_stackless_ns >= chain_duration_ns(answer->chains->pdata[i]);
+    char *sentence = is_notable ? coverage_stackless_sentence(answer->coverage) : NULL;
+    if (sentence)
+        g_ptr_array_add(answer->notes, sentence);
 }
 
 static void note_blind_spots(const Selection *selection, StallQuery query, GPtrArray *notes)
@@ -99,19 +133,25 @@ static void skip_digest(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const TraceSe
 {
 }
 
-static char *nothing_found(Selection *selection, StallQuery query)
+static char *nothing_found(Selection *selection, StallQuery query, const Answer *answer)
 {
+    if (answer->unrecorded->is_all)
+        return g_strdup("That time was not recorded, so there is no telling what happened in it.");
     if (!thread_filter_is_empty(&selection->filter) &&
         !selection_replay_quietly(selection, &(TraceConsumer){.digest = skip_digest}))
         return g_strdup("No thread in the window matches. A report without filters lists them.");
     if (query.span)
         return g_strdup(
             "No span or poll matches. `dial9ctl report` lists those that were recorded.");
-    return g_strdup_printf(
-        "No %s %s for %s or more.%s",
-        thread_filter_is_empty(&selection->filter) ? "thread" : "matching thread",
-        query.wants_idle ? "waited" : "was held up", duration_text(query.shortest_ns).text,
-        query.wants_idle ? "" : " --idle also explains waits that look idle.");
+    const char *thread = thread_filter_is_empty(&selection->filter) ? "thread" : "matching thread";
+    const char *verb = query.wants_idle ? "waited" : "was held up";
+    const char *hint = query.wants_idle ? "" : " --idle also explains waits that look idle.";
+    UnitText shortest = duration_text(query.shortest_ns);
+    if (is_wholly_recorded(answer) && !trace_reader_digested(selection->reader, query.during).count)
+        return g_strdup_printf("No %s %s for %s or more.%s", thread, verb, shortest.text, hint);
+    return g_strdup_printf("The record of that time is incomplete. What there is shows no %s that "
+                           "%s for %s or more.%s",
+                           thread, verb, shortest.text, hint);
 }
 
 static json_t *answer_json(const Answer *answer)
@@ -121,7 +161,10 @@ static json_t *answer_json(const Answer *answer)
         json_array_append_new(stalls, chain_json(answer->chains->pdata[i], answer->clock));
     for (guint i = 0; i < answer->notes->len; i++)
         json_array_append_new(notes, text_json(answer->notes->pdata[i]));
-    return json_pack("{s:o, s:o}", "stalls", stalls, "notes", notes);
+    json_t *root = json_pack("{s:o, s:o}", "stalls", stalls, "notes", notes);
+    json_object_update_new(root,
+                           unrecorded_json(answer->unrecorded, answer->coverage, answer->clock));
+    return root;
 }
 
 static void answer_query(Selection *selection, StallQuery query, const WhyOptions *given,
@@ -137,25 +180,39 @@ static void answer_query(Selection *selection, StallQuery query, const WhyOption
     query.has_spans = &has_spans;
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) chains = chains_choose(selection, query);
+    g_auto(Caveats) caveats = caveats_read(selection, query.during, query.shortest_ns);
+    g_auto(Unrecorded) unrecorded =
+        unrecorded_find(&caveats.coverage, &caveats.incidents, query.during);
+    unrecorded_add_outside(&unrecorded, query.during, selection->asked);
+    Answer answer = {&selection->reader->clock, chains, notes, given->full, &unrecorded,
+                     &caveats.coverage};
     selection_warn_of_faults(selection);
-    if (at && !chains->len) {
+    bool looks_nearby = at && !chains->len;
+    if (looks_nearby) {
         g_ptr_array_extend_and_steal(chains, choose_nearby(selection, query));
         if (chains->len)
-            g_ptr_array_add(notes, g_strdup_printf("Nothing was stalled at %s, so these are the "
-                                                   "stalls within %s of it.",
-                                                   at, duration_text(NEARBY_NS).text));
+            g_ptr_array_add(notes,
+                            g_strdup_printf("%s at %s, so these are the stalls within %s of it.",
+                                            is_wholly_recorded(&answer) ? "Nothing was stalled"
+                                                                        : "No stall was recorded",
+                                            at, duration_text(NEARBY_NS).text));
     }
     if (!chains->len)
-        g_ptr_array_add(notes, nothing_found(selection, query));
-    if (has_spans)
-        g_ptr_array_add(notes, g_strdup("--span '*' explains the slowest spans and polls."));
-    note_blind_spots(selection, query, notes);
+        g_ptr_array_add(notes, nothing_found(selection, query, &answer));
+    if (looks_nearby && unrecorded_is_empty(&unrecorded))
+        note_nearby_gaps(selection, query.during, &caveats, notes);
     if (folds)
         chains_explain_and_fold(selection->reader, chains, limit);
     else
         chains_explain(selection->reader, chains);
+    note_unrecorded(&answer);
+    char *steal = caveats_steal_sentence(&caveats, chains, answer.clock);
+    if (steal)
+        g_ptr_array_add(notes, steal);
+    if (has_spans)
+        g_ptr_array_add(notes, g_strdup("--span '*' explains the slowest spans and polls."));
+    note_blind_spots(selection, query, notes);
 
-    Answer answer = {&selection->reader->clock, chains, notes, given->full};
     if (as_json) {
         g_autoptr(json_t) json = answer_json(&answer);
         output_json(json);

@@ -1,6 +1,7 @@
 /* What `dial9ctl why` found. */
 #pragma once
 
+#include "cli/analysis/coverage.h"
 #include "cli/why/chain.h"
 
 typedef struct Answer {
@@ -8,6 +9,8 @@ typedef struct Answer {
     GPtrArray *chains;
     GPtrArray *notes; /* on what the answer as a whole cannot show */
     bool prints_whole_stacks;
+    const Unrecorded *unrecorded; /* of the asked time */
+    const Coverage *coverage;
 } Answer;
 
 void answer_print(const Answer *answer);

@@ -80,8 +80,24 @@ static bool append(IncidentList *list, unsigned limit, const TraceEvent *inciden
     return true;
 }
 
+/* Where the last of the listed losses ends, or 0. */
+static uint64_t losses_end_ns(const IncidentList *gaps)
+{
+    uint64_t end_ns = 0;
+    for (guint i = 0; i < gaps->listed->len; i++) {
+        const TraceEvent *gap = incident_at(gaps, i);
+        if (gap->type == EVENT_LOST || gap->detail == GAP_WRITE_FAILED)
+            end_ns = MAX(end_ns, gap->time_ns + gap->duration_ns);
+    }
+    return end_ns;
+}
+
 void incidents_append(Incidents *incidents, const TraceEvent *incident)
 {
+    /* A loss of no events is the rest of one that was counted where it began. */
+    if (incident->type == EVENT_LOST && !incident->value &&
+        losses_end_ns(&incidents->lists[INCIDENT_GAP]) >= incident->time_ns + incident->duration_ns)
+        return;
     if (incident->type == EVENT_LOST || incident->type == EVENT_GAP)
         append(&incidents->lists[INCIDENT_GAP], incidents->limit, incident);
     else if (incident->type == EVENT_SHED)
@@ -107,15 +123,56 @@ static void begin(Incidents *incidents, IncidentKind kind, const TraceEvent *eve
     list->is_open = append(list, incidents->limit, event);
 }
 
+/* A loss does not end the gap in which it falls, as one may while the timeline is shed. */
+static void add_loss(Incidents *incidents, uint64_t time_ns, uint64_t duration_ns, uint64_t count)
+{
+    IncidentList *gaps = &incidents->lists[INCIDENT_GAP];
+    bool was_open = gaps->is_open;
+    uint8_t reason = was_open ? last_of(gaps)->detail : 0;
+    incidents->lost_events += count;
+    incidents_append(incidents, &(TraceEvent){.type = EVENT_LOST,
+                                              .time_ns = time_ns,
+                                              .duration_ns = duration_ns,
+                                              .value = count});
+    if (was_open && !gaps->is_open)
+        begin(incidents, INCIDENT_GAP,
+              &(TraceEvent){.type = EVENT_GAP, .detail = reason, .time_ns = time_ns});
+}
+
+void incidents_resume(Incidents *incidents, const Checkpoint *states)
+{
+    uint64_t left_ns = checkpoint_loss_left_ns(states);
+    if (left_ns)
+        add_loss(incidents, states->time_ns, left_ns, 0);
+}
+
+void incidents_add_hole(Incidents *incidents, uint64_t start_ns, uint64_t end_ns, bool is_reboot)
+{
+    incidents_end(incidents, start_ns);
+    incidents_append(incidents, &(TraceEvent){.type = EVENT_GAP,
+                                              .detail = is_reboot ? GAP_REBOOT : GAP_MISSING,
+                                              .time_ns = start_ns,
+                                              .duration_ns = end_ns - start_ns});
+}
+
+const char *incident_gap_reason(const TraceEvent *gap)
+{
+    if (gap->type == EVENT_LOST)
+        return "lost";
+    if (gap->detail < GAP_REASON_COUNT)
+        return gap_reason_name(gap->detail);
+    return gap->detail == GAP_REBOOT ? "reboot" : "missing";
+}
+
 void incidents_follow(Incidents *incidents, const TraceEvent *event)
 {
     IncidentList *gaps = &incidents->lists[INCIDENT_GAP], *sheds = &incidents->lists[INCIDENT_SHED];
     if (gaps->is_open && trace_event_ends_gap(event, last_of(gaps)->detail))
         end(gaps, event->time_ns);
 
-    if (event->type == EVENT_LOST)
-        incidents->lost_events += event->value;
-    if (event->type == EVENT_GAP) {
+    if (event->type == EVENT_LOST) {
+        add_loss(incidents, event->time_ns, event->duration_ns, event->value);
+    } else if (event->type == EVENT_GAP) {
         end(sheds, event->time_ns);
         begin(incidents, INCIDENT_GAP, event);
     } else if (event->type == EVENT_SHED && event->detail == SHED_NOTHING) {
@@ -141,6 +198,9 @@ void incidents_end(Incidents *incidents, uint64_t time_ns)
 
 void incidents_carry_on(Incidents *incidents, const Incidents *earlier, uint64_t time_ns)
 {
+    uint64_t loss_end_ns = losses_end_ns(&earlier->lists[INCIDENT_GAP]);
+    if (loss_end_ns > time_ns)
+        add_loss(incidents, time_ns, loss_end_ns - time_ns, 0);
     for (int kind = 0; kind < INCIDENT_KIND_COUNT; kind++) {
         const TraceEvent *last = last_of(&earlier->lists[kind]);
         if (earlier->lists[kind].is_open)

@@ -1,7 +1,7 @@
 /* Collects the rare events that a summary lists one by one, and works out how long each lasted. */
 #pragma once
 
-#include "lib/events/event.h"
+#include "lib/timeline/timeline.h"
 
 /* Stored in digests, so it only grows. */
 typedef enum IncidentKind {
@@ -39,6 +39,12 @@ void incidents_clear(Incidents *incidents);
 void incidents_append(Incidents *incidents, const TraceEvent *incident);
 void incidents_merge(Incidents *incidents, const Incidents *later);
 
+/* For time that the source does not cover. */
+void incidents_add_hole(Incidents *incidents, uint64_t start_ns, uint64_t end_ns, bool is_reboot);
+
+/* Lists the rest of a loss that began before a stretch of recorded time, unless it is listed. */
+void incidents_resume(Incidents *incidents, const Checkpoint *states);
+
 void incidents_follow(Incidents *incidents, const TraceEvent *event);
 
 /* Takes every event. */
@@ -54,6 +60,9 @@ void incidents_end(Incidents *incidents, uint64_t time_ns);
 
 /* Has those that are going on in `earlier` start anew at `time_ns`. */
 void incidents_carry_on(Incidents *incidents, const Incidents *earlier, uint64_t time_ns);
+
+/* Of an incident of INCIDENT_GAP. */
+const char *incident_gap_reason(const TraceEvent *gap);
 
 static inline const TraceEvent *incident_at(const IncidentList *list, guint index)
 {

@@ -48,6 +48,13 @@ void checkpoint_clear(Checkpoint *checkpoint)
     g_clear_pointer(&checkpoint->open, g_array_unref);
 }
 
+uint64_t checkpoint_loss_left_ns(const Checkpoint *checkpoint)
+{
+    uint64_t next_ns = checkpoint->time_ns + 1;
+    uint64_t left_ns = MAX(checkpoint->trusted_from_ns, next_ns) - next_ns;
+    return left_ns > UNTIL_FURTHER_NOTICE_NS / 2 ? 0 : left_ns;
+}
+
 Timeline *timeline_new(IntervalSink sink, void *context, uint64_t since_ns)
 {
     Timeline *timeline = g_new(Timeline, 1);

@@ -96,6 +96,9 @@ typedef struct Checkpoint {
 
 void checkpoint_clear(Checkpoint *checkpoint);
 
+/* For how much longer events are being lost, by an EVENT_LOST that came before it. */
+uint64_t checkpoint_loss_left_ns(const Checkpoint *checkpoint);
+
 typedef struct Timeline Timeline;
 
 /* The sink, which may be NULL, gets each interval as it ends, less the part before `since_ns`. */

@@ -427,7 +427,7 @@ static void test_a_full_queue_makes_a_counted_gap(Fixture *fixture,
     g_autoptr(Summary) summary = summarise(read_chunks(fixture, "full"));
     g_assert_cmpuint(summary->incidents.lost_events, ==, 900);
     const TraceEvent *gap = incident_at(&summary->incidents.lists[INCIDENT_GAP], 0);
-    g_assert_cmpstr(summary_gap_reason(gap), ==, "write_failed");
+    g_assert_cmpstr(incident_gap_reason(gap), ==, "write_failed");
     g_assert_cmpuint(gap->time_ns, ==, failed_ns);
     g_assert_cmpuint(gap->duration_ns, ==, resumed_ns - failed_ns);
     g_assert_cmpuint(((ThreadSummary *)summary->threads->pdata[0])->state_ns[THREAD_UNKNOWN], ==,
