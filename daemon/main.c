@@ -1,9 +1,9 @@
 /* dial9d: reads its config, then serves until SIGTERM. */
 
 #include "daemon/arguments.h"
+#include "daemon/base/log.h"
 #include "daemon/control/config_sessions.h"
 #include "daemon/control/server.h"
-#include "daemon/log.h"
 #include "daemon/worker/worker_main.h"
 #include "lib/protocol.h"
 

@@ -56,7 +56,7 @@ static void look_for_tokio(Dial9 *dial9, const TraceThread *thread, const TraceS
         g_hash_table_add(dial9->tokio_threads, trace_ref(thread));
 }
 
-static bool survey_event(void *context, const TraceEvent *event)
+static bool find_workers_by_event(void *context, const TraceEvent *event)
 {
     Dial9 *dial9 = context;
     dial9->has_polls |= event->type == EVENT_POLL;
@@ -65,7 +65,7 @@ static bool survey_event(void *context, const TraceEvent *event)
     return true;
 }
 
-static void survey_interval(void *dial9, const Interval *interval)
+static void find_workers_by_interval(void *dial9, const Interval *interval)
 {
     look_for_tokio(dial9, interval->thread, interval->stack);
 }
@@ -282,7 +282,8 @@ static bool write_dial9(Export *export, GError **error)
     Dial9 dial9 = {&export->selection->filter, object_cache_make(NULL), tokio_threads, workers,
                    worker_list};
     g_autoptr(Summary) summary =
-        overview_take(export->selection, &(TraceConsumer){&dial9, survey_event, survey_interval});
+        overview_take(export->selection,
+                      &(TraceConsumer){&dial9, find_workers_by_event, find_workers_by_interval});
     object_cache_clear(&dial9.verdicts);
 
     if (!check_one_process(summary, error) || !(dial9.stream = export_open(export, error)))

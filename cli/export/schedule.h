@@ -8,7 +8,7 @@
 #include "cli/export/corrections.h"
 #include "cli/selection/selection.h"
 
-/* A NULL thread stands for idleness and for all that are not selected, whose stays are unknown. */
+/* A NULL thread stands for idleness and for all that are not selected, whose times are unknown. */
 typedef struct Switch {
     uint64_t time_ns;
     const TraceThread *prev;

@@ -21,9 +21,9 @@ static void add_gaps(Finding *finding, const IncidentList *gaps)
     }
 }
 
-static void survey_quality(const FindingKind *kind, const Survey *survey)
+static void examine_quality(const FindingKind *kind, const FindingContext *context)
 {
-    const Summary *summary = survey->summary;
+    const Summary *summary = context->summary;
     Finding finding = {kind->name, .time_ns = summary->window.since_ns};
     add_gaps(&finding, &summary->incidents.lists[INCIDENT_GAP]);
 
@@ -47,14 +47,14 @@ static void survey_quality(const FindingKind *kind, const Survey *survey)
         return;
 
     bool has_gaps = finding.count || summary->spans->times_off || summary->incidents.lost_events;
-    GString *command = survey_command(survey, has_gaps ? "events" : "report");
+    GString *command = finding_command(context, has_gaps ? "events" : "report");
     g_string_append(command, has_gaps ? " --type lost --type gap --type shed" : " --top 50");
     g_string_append(command, summary->spans->times_off ? " --type mark" : "");
     finding.command = g_string_free(command, false);
     finding.message = g_strjoinv("; ", (char **)clauses->pdata);
     finding.severity = has_gaps ? SEVERITY_WARNING : SEVERITY_INFO;
-    finding.from_digests = trace_reader_digested(survey->reader, summary->window).count > 0;
-    survey_add(survey, &finding);
+    finding.from_digests = trace_reader_digested(context->reader, summary->window).count > 0;
+    finding_add(context, &finding);
 }
 
-const FindingKind data_quality_kind = {.name = "data_quality", .survey = survey_quality};
+const FindingKind data_quality_kind = {.name = "data_quality", .examine = examine_quality};

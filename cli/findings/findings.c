@@ -47,7 +47,7 @@ typedef struct Claims {
 G_STATIC_ASSERT(G_N_ELEMENTS(kinds) <= 32);
 
 struct Findings {
-    Survey survey;
+    FindingContext shared;
     Summary *summary;
     TraceConsumer sums;
     ObjectCache root_holders;
@@ -75,7 +75,7 @@ Findings *findings_new(TraceReader *reader, TraceWindow window)
     Summary *summary = summary_new(window);
     Findings *findings = g_new(Findings, 1);
     *findings = (Findings){
-        .survey = {reader, summary, .strings = g_string_chunk_new(4096),
+        .shared = {reader, summary, .strings = g_string_chunk_new(4096),
                    .findings = g_ptr_array_new_with_free_func(free_finding)},
         .summary = summary,
         .sums = summary_consumer(summary),
@@ -93,7 +93,7 @@ void findings_free(Findings *findings)
 {
     if (!findings)
         return;
-    g_ptr_array_unref(findings->survey.findings);
+    g_ptr_array_unref(findings->shared.findings);
     g_hash_table_unref(findings->groups);
     g_ptr_array_unref(findings->evidence);
     object_cache_clear(&findings->thread_names);
@@ -101,18 +101,18 @@ void findings_free(Findings *findings)
     cpu_holders_free(findings->cpu_holders);
     object_cache_clear(&findings->root_holders);
     summary_free(findings->summary);
-    g_string_chunk_free(findings->survey.strings);
+    g_string_chunk_free(findings->shared.strings);
     g_free(findings);
 }
 
 void findings_set_socket(Findings *findings, const char *socket_path)
 {
-    findings->survey.socket_path = socket_path;
+    findings->shared.socket_path = socket_path;
 }
 
 const GPtrArray *findings_list(const Findings *findings)
 {
-    return findings->survey.findings;
+    return findings->shared.findings;
 }
 
 Summary *findings_summary(const Findings *findings)
@@ -122,12 +122,12 @@ Summary *findings_summary(const Findings *findings)
 
 TraceReader *findings_reader(const Findings *findings)
 {
-    return findings->survey.reader;
+    return findings->shared.reader;
 }
 
 static const char *intern(Findings *findings, const char *text)
 {
-    return text ? g_string_chunk_insert_const(findings->survey.strings, text) : NULL;
+    return text ? g_string_chunk_insert_const(findings->shared.strings, text) : NULL;
 }
 
 static ThreadNames names_of(Findings *findings, const TraceThread *thread)
@@ -152,7 +152,7 @@ static Claims work_out_claims(Findings *findings, const Interval *interval)
 {
     Claims claims = {interval->state};
     WaitClass class =
-        wait_classify(findings->survey.reader->classifier, interval->state, interval->stack);
+        wait_classify(findings->shared.reader->classifier, interval->state, interval->stack);
     bool is_delay = interval->state == THREAD_RUNNABLE;
     if (!is_delay && !class.is_stall)
         return claims;
@@ -385,18 +385,18 @@ static int more_lost_first(const void *a, const void *b)
 const GPtrArray *findings_finish(Findings *findings)
 {
     summary_finish(findings->summary);
-    spans_finish(findings->summary->spans, findings->survey.reader, findings->summary->window,
+    spans_finish(findings->summary->spans, findings->shared.reader, findings->summary->window,
                  findings->summary->threads_by_identity);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        if (kinds[i]->survey)
-            kinds[i]->survey(kinds[i], &findings->survey);
+        if (kinds[i]->examine)
+            kinds[i]->examine(kinds[i], &findings->shared);
         for (guint j = 0; j < findings->evidence->len; j++) {
             Evidence *evidence = findings->evidence->pdata[j];
             if (evidence->key.kind == kinds[i])
-                survey_judge(&findings->survey, evidence);
+                finding_from_evidence(&findings->shared, evidence);
         }
     }
-    GPtrArray *list = findings->survey.findings;
+    GPtrArray *list = findings->shared.findings;
     g_ptr_array_sort(list, more_lost_first);
     for (guint i = list->len; list->len > MAX_FINDINGS && i-- > 0;) {
         const Finding *finding = list->pdata[i];
@@ -408,10 +408,10 @@ const GPtrArray *findings_finish(Findings *findings)
 
 json_t *findings_json(const Findings *findings)
 {
-    const Survey *survey = &findings->survey;
+    const FindingContext *shared = &findings->shared;
     json_t *array = json_array();
-    for (guint i = 0; i < survey->findings->len; i++)
+    for (guint i = 0; i < shared->findings->len; i++)
         json_array_append_new(array,
-                              finding_json(survey->findings->pdata[i], &survey->reader->clock));
+                              finding_json(shared->findings->pdata[i], &shared->reader->clock));
     return array;
 }

@@ -7,13 +7,13 @@
 #include "lib/stalls/wait_classifier.h"
 
 /* What a kind that goes by the sums gets after the replay. */
-typedef struct Survey {
+typedef struct FindingContext {
     TraceReader *reader;
     const Summary *summary;
     const char *socket_path; /* or NULL */
     GStringChunk *strings;
     GPtrArray *findings;
-} Survey;
+} FindingContext;
 
 /*
  * A wait for a CPU of SHORTEST_DELAY_NS or more, or a stall. A claim to a stall is remembered, so
@@ -58,7 +58,7 @@ typedef struct FindingKind {
     const char *name;
 
     /* A kind has either this, */
-    void (*survey)(const struct FindingKind *kind, const Survey *survey);
+    void (*examine)(const struct FindingKind *kind, const FindingContext *context);
 
     /* or these. Several kinds may claim one wait. */
     bool (*claims)(const Wait *wait);
@@ -93,12 +93,12 @@ extern const FindingKind memory_reclaim_kind;
 extern const FindingKind other_stall_kind;
 
 /* Lists a copy, which takes over the message and the command, and takes its own references. */
-void survey_add(const Survey *survey, const Finding *finding);
+void finding_add(const FindingContext *context, const Finding *finding);
 
 /* "dial9ctl VERB SOURCE", to which the caller appends options. */
-GString *survey_command(const Survey *survey, const char *verb);
-void survey_append_time(const Survey *survey, GString *command, const char *option,
-                        uint64_t time_ns);
+GString *finding_command(const FindingContext *context, const char *verb);
+void finding_append_time(const FindingContext *context, GString *command, const char *option,
+                         uint64_t time_ns);
 
 /* Turns evidence into a finding, unless it is too slight to list. */
-void survey_judge(const Survey *survey, Evidence *evidence);
+void finding_from_evidence(const FindingContext *context, Evidence *evidence);

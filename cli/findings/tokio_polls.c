@@ -7,24 +7,25 @@
 
 #define CRITICAL_NS (50 * NS_PER_MS)
 
-static const char *intern(const Survey *survey, const char *text)
+static const char *intern(const FindingContext *context, const char *text)
 {
-    return text ? g_string_chunk_insert_const(survey->strings, text) : NULL;
+    return text ? g_string_chunk_insert_const(context->strings, text) : NULL;
 }
 
 /* Takes over the message, and points to the polls under way in the middle of the worst time. */
-static void add(const Survey *survey, Finding *finding, GString *message, bool is_of_thread)
+static void add(const FindingContext *context, Finding *finding, GString *message,
+                bool is_of_thread)
 {
-    finding->process = intern(survey, finding->thread->process->name);
+    finding->process = intern(context, finding->thread->process->name);
     finding->severity = finding->longest_ns >= CRITICAL_NS ? SEVERITY_CRITICAL : SEVERITY_WARNING;
     finding->message = g_string_free(message, false);
-    GString *command = survey_command(survey, "why");
+    GString *command = finding_command(context, "why");
     g_string_append(command, " --span '*'");
     if (is_of_thread)
         g_string_append_printf(command, " --tid %u", finding->thread->tid);
-    survey_append_time(survey, command, "--at", finding->time_ns + finding->longest_ns / 2);
+    finding_append_time(context, command, "--at", finding->time_ns + finding->longest_ns / 2);
     finding->command = g_string_free(command, false);
-    survey_add(survey, finding);
+    finding_add(context, finding);
 }
 
 static void append_count(GString *message, const Finding *finding, const char *noun)
@@ -35,12 +36,13 @@ static void append_count(GString *message, const Finding *finding, const char *n
             duration_text(LONG_POLL_NS).text, duration_text(finding->lost_ns).text);
 }
 
-static void add_long_poll(const FindingKind *kind, const Survey *survey, const SpanTotal *total)
+static void add_long_poll(const FindingKind *kind, const FindingContext *context,
+                          const SpanTotal *total)
 {
     const SlowCall *worst = &total->slowest[0];
     Finding finding = {
         .kind = kind->name,
-        .function = intern(survey, total->name),
+        .function = intern(context, total->name),
         .lost_ns = total->long_ns,
         .count = total->long_count,
         .thread = worst->thread,
@@ -65,22 +67,22 @@ static void add_long_poll(const FindingKind *kind, const Survey *survey, const S
     g_string_append(message, worst->state_ns[THREAD_RUNNABLE] > worst->duration_ns / 2
                                  ? "; the worker lacked a CPU"
                                  : "; yield more often, or move the work to spawn_blocking");
-    add(survey, &finding, message, true);
+    add(context, &finding, message, true);
 }
 
-static void survey_polls(const FindingKind *kind, const Survey *survey)
+static void examine_polls(const FindingKind *kind, const FindingContext *context)
 {
-    const GPtrArray *totals = survey->summary->spans->totals;
+    const GPtrArray *totals = context->summary->spans->totals;
     for (guint i = 0; i < totals->len; i++) {
         const SpanTotal *total = totals->pdata[i];
         if (total->type == EVENT_POLL && total->long_count)
-            add_long_poll(kind, survey, total);
+            add_long_poll(kind, context, total);
     }
 }
 
-static void survey_wakes(const FindingKind *kind, const Survey *survey)
+static void examine_wakes(const FindingKind *kind, const FindingContext *context)
 {
-    const WakeDelays *wakes = survey->summary->spans->wakes;
+    const WakeDelays *wakes = context->summary->spans->wakes;
     if (!wakes || !wakes->long_count)
         return;
     const TraceEvent *worst = &wakes->worst;
@@ -97,8 +99,9 @@ static void survey_wakes(const FindingKind *kind, const Survey *survey)
     g_string_printf(message, "%s was woken, and then waited %s for a Tokio worker to poll it", name,
                     duration_text(worst->duration_ns).text);
     append_count(message, &finding, "such delays");
-    add(survey, &finding, message, false);
+    add(context, &finding, message, false);
 }
 
-const FindingKind long_poll_kind = {.name = "long_poll", .survey = survey_polls};
-const FindingKind wake_to_poll_delay_kind = {.name = "wake_to_poll_delay", .survey = survey_wakes};
+const FindingKind long_poll_kind = {.name = "long_poll", .examine = examine_polls};
+const FindingKind wake_to_poll_delay_kind = {.name = "wake_to_poll_delay",
+                                             .examine = examine_wakes};

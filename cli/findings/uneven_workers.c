@@ -47,7 +47,7 @@ static PoolSums add_up(const char *name, const GPtrArray *rows)
 }
 
 /* No time is known to be lost: a trace does not show whether work queued behind the busiest. */
-static void judge(const FindingKind *kind, const Survey *survey, const PoolSums *pool)
+static void judge(const FindingKind *kind, const FindingContext *context, const PoolSums *pool)
 {
     if (pool->size < 2)
         return;
@@ -59,14 +59,14 @@ static void judge(const FindingKind *kind, const Survey *survey, const PoolSums 
     if (!is_busy || most_ns < SHORTEST_BUSY_NS || most_ns < IMBALANCE * others_ns)
         return;
 
-    TraceWindow window = survey->summary->window;
-    GString *command = survey_command(survey, "report");
+    TraceWindow window = context->summary->window;
+    GString *command = finding_command(context, "report");
     g_string_append_printf(command, " --tid %u", thread->tid);
-    survey_append_time(survey, command, "--since", window.since_ns);
-    survey_append_time(survey, command, "--until", window.until_ns);
+    finding_append_time(context, command, "--since", window.since_ns);
+    finding_append_time(context, command, "--until", window.until_ns);
     const char *process = thread->process->name;
-    survey_add(
-        survey,
+    finding_add(
+        context,
         &(Finding){
             .kind = kind->name,
             .message = g_strdup_printf(
@@ -74,16 +74,16 @@ static void judge(const FindingKind *kind, const Survey *survey, const PoolSums 
                 thread_name(thread), thread->tid, duration_text(most_ns).text, pool->size - 1,
                 duration_text(others_ns).text),
             .command = g_string_free(command, false),
-            .process = process ? g_string_chunk_insert_const(survey->strings, process) : NULL,
+            .process = process ? g_string_chunk_insert_const(context->strings, process) : NULL,
             .pool = pool->name,
             .thread = thread,
             .time_ns = window.since_ns,
-            .from_digests = trace_reader_digested(survey->reader, window).count > 0,
+            .from_digests = trace_reader_digested(context->reader, window).count > 0,
         });
 }
 
-static void survey_process(const FindingKind *kind, const Survey *survey,
-                           ThreadSummary *const *rows, guint count)
+static void examine_process(const FindingKind *kind, const FindingContext *context,
+                            ThreadSummary *const *rows, guint count)
 {
     g_autoptr(GHashTable) members =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -92,7 +92,7 @@ static void survey_process(const FindingKind *kind, const Survey *survey,
         if (!is_worker(rows[i]->thread))
             continue;
         g_autofree char *text = pool_name(rows[i]->thread);
-        char *name = g_string_chunk_insert_const(survey->strings, text);
+        char *name = g_string_chunk_insert_const(context->strings, text);
         if (!g_hash_table_contains(members, name)) {
             g_hash_table_insert(members, name, g_ptr_array_new());
             g_ptr_array_add(names, name);
@@ -101,19 +101,19 @@ static void survey_process(const FindingKind *kind, const Survey *survey,
     }
     for (guint i = 0; i < names->len; i++) {
         PoolSums pool = add_up(names->pdata[i], g_hash_table_lookup(members, names->pdata[i]));
-        judge(kind, survey, &pool);
+        judge(kind, context, &pool);
     }
 }
 
-static void survey_pools(const FindingKind *kind, const Survey *survey)
+static void examine_pools(const FindingKind *kind, const FindingContext *context)
 {
-    ThreadSummary *const *rows = (ThreadSummary *const *)survey->summary->threads->pdata;
-    guint count = survey->summary->threads->len;
+    ThreadSummary *const *rows = (ThreadSummary *const *)context->summary->threads->pdata;
+    guint count = context->summary->threads->len;
     for (guint first = 0, end = 0; first < count; first = end) {
         while (end < count && rows[end]->thread->process->pid == rows[first]->thread->process->pid)
             end++;
-        survey_process(kind, survey, rows + first, end - first);
+        examine_process(kind, context, rows + first, end - first);
     }
 }
 
-const FindingKind uneven_workers_kind = {.name = "uneven_workers", .survey = survey_pools};
+const FindingKind uneven_workers_kind = {.name = "uneven_workers", .examine = examine_pools};

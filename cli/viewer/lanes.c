@@ -255,15 +255,15 @@ static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
     }
     for (guint i = 0; i < digest->totals->len; i++) {
         const DigestTotal *total = digest->totals->pdata[i];
-        Interval stay = {.thread = total->thread, .state = total->state, .stack = total->stack};
-        stay.is_stall =
+        Interval sum = {.thread = total->thread, .state = total->state, .stack = total->stack};
+        sum.is_stall =
             wait_classify(lanes->contents->classifier, total->state, total->stack).is_stall;
         if (total->state == THREAD_RUNNING)
             add_digested(lanes, total->thread, DISPLAY_SAMPLE,
                          due_stack(lanes, total->stack, RANK_ORDINARY), total->count);
         else
-            add_digested(lanes, total->thread, interval_display_state(&stay),
-                         stack_of(lanes, &stay, RANK_ORDINARY), total->amount_ns);
+            add_digested(lanes, total->thread, interval_display_state(&sum),
+                         stack_of(lanes, &sum, RANK_ORDINARY), total->amount_ns);
     }
     add_digested_stalls(lanes, digest, &digest->finished_stalls);
     add_digested_stalls(lanes, digest, &digest->unfinished_stalls);

@@ -36,7 +36,7 @@ static double cost_with_more_detail_ns(const Budget *budget, const Usage *usage)
     return MAX(cost_of_switches_ns(budget, budget->level - 1, usage), (double)usage->cpu_ns);
 }
 
-/* Going back a level surveys every thread, and that one cost must not undo the step. */
+/* Going back a level scans every thread, and that one cost must not undo the step. */
 static double charge_ns(const Budget *budget, const Usage *usage)
 {
     if (!budget->has_gone_back)

@@ -1,12 +1,12 @@
 #include "daemon/kernel/programs.h"
 
+#include "daemon/base/procfs.h"
 #include "daemon/kernel/kernel_support.h"
 #include "daemon/kernel/mapping_feed.h"
 #include "daemon/kernel/node_map.h"
 #include "daemon/kernel/preempt_count.h"
 #include "daemon/kernel/rings.h"
 #include "daemon/kernel/sampler.h"
-#include "daemon/procfs.h"
 #include "lib/base/fd.h"
 
 #include <bpf/bpf.h>

@@ -1,6 +1,6 @@
 #include "daemon/stacks/address_space.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "daemon/stacks/mapped_file.h"
 #include "daemon/stacks/runtimes/frame_pointers.h"
 #include "lib/base/clock.h"

@@ -1,6 +1,6 @@
 #include "daemon/stacks/debug_file.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "daemon/stacks/mapped_file.h"
 #include "lib/base/fd.h"
 

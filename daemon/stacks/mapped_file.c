@@ -1,6 +1,6 @@
 #include "daemon/stacks/mapped_file.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "lib/base/fd.h"
 
 #include <elf.h>

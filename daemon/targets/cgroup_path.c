@@ -1,6 +1,6 @@
 #include "daemon/targets/cgroup_path.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "daemon/targets/cgroup_identity.h"
 #include "lib/base/fd.h"
 

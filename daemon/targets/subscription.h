@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/shared.h"
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "lib/config/session_options.h"
 #include "lib/events/event.h"
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #if defined(__x86_64__) || defined(BPF_FOR_x86_64)
-#include "lib/arch/x86_64/abi.h"
+#include "lib/arch/abi/x86_64.h"
 #else
 #error "dial9d has not been ported to this machine"
 #endif

@@ -37,8 +37,8 @@ typedef struct DigestTotal {
     const TraceStack *stack; /* names only, or NULL */
     ThreadState state;
     uint64_t amount_ns; /* of samples, the sum of their periods */
-    uint64_t count;     /* of samples, or of the stays that began in this digest */
-    uint64_t carried;   /* stays that began before it */
+    uint64_t count;     /* of samples, or of the intervals that began in this digest */
+    uint64_t carried;   /* intervals that began before it */
     uint64_t longest_ns;
 } DigestTotal;
 

@@ -77,7 +77,7 @@ typedef enum Shedding {
 } Shedding;
 
 /*
- * While the stacks of short waits are shed, a switch-out that keeps its stack by lot has as `value`
+ * While the stacks of short waits are shed, a switch-out whose stack is sampled has as `value`
  * the number of waits that it stands for. That weight applies only if the wait turns out shorter
  * than this. A longer wait stands for itself, and gets a stack from an EVENT_FOUND if it has none.
  */

@@ -1,8 +1,8 @@
 /* Time for which a thread was held up, as the detector reports it. */
 #pragma once
 
-#include "lib/stalls/wait_kind.h"
 #include "lib/timeline/timeline.h"
+#include "lib/timeline/wait_kind.h"
 
 /* Stored in digests, so it only grows. */
 typedef enum StallKind {

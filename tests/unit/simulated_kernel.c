@@ -1,8 +1,8 @@
 #include "tests/unit/simulated_kernel.h"
 
+#include "daemon/base/procfs.h"
 #include "daemon/kernel/node_map.h"
 #include "daemon/kernel/rings.h"
-#include "daemon/procfs.h"
 #include "lib/base/clock.h"
 
 #include <sys/eventfd.h>

@@ -42,7 +42,7 @@ export function spanState(trace, span) {
 export function spanLength(trace, span) {
   const {entrySeen, finished, display} = trace.spans;
   const isWhole = (entrySeen[span] && finished[span]) || display[span] === DisplayState.UNKNOWN;
-  return (isWhole ? '' : '≥ ') + duration(trace.stay(span));
+  return (isWhole ? '' : '≥ ') + duration(trace.wholeLength(span));
 }
 
 /**

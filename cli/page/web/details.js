@@ -216,7 +216,7 @@ export function detailsOf(view, span) {
       'head',
       swatch(display[span]),
       element('span', 'grow', spanState(trace, span)),
-      figure(trace.stay(span), spanLength(trace, span)),
+      figure(trace.wholeLength(span), spanLength(trace, span)),
     ),
     facts(pairs),
     element(

@@ -10,7 +10,7 @@ import {Clock} from './clock.js';
  *            isRecorded: boolean, displayNs: number[]}} Thread
  */
 /**
- * The intervals that were kept exactly, by thread and time. `before` is how much of the stay lies
+ * The intervals that were kept exactly, by thread and time. `before` is how much of the state lies
  * before `start`. `other` woke the thread, or held its CPU.
  * @typedef {Record<'thread' | 'start' | 'length' | 'before' | 'display' | 'state' | 'kind' | 'cpu' |
  *   'stack' | 'place' | 'other' | 'wakerStack' | 'context' | 'weight' | 'entrySeen' | 'finished' |
@@ -158,7 +158,7 @@ export class Trace {
   }
 
   /** @param {number} span */
-  stay(span) {
+  wholeLength(span) {
     return this.spans.before[span] + this.spans.length[span];
   }
 

@@ -1,6 +1,6 @@
 #include "daemon/sources/counters/usage.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "lib/base/clock.h"
 
 #include <unistd.h>

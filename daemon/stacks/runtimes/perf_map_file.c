@@ -1,6 +1,6 @@
 #include "daemon/stacks/runtimes/perf_map_file.h"
 
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/stalls/wait_kind.h"
+#include "lib/timeline/wait_kind.h"
 
 #include <stddef.h>
 

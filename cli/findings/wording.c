@@ -7,47 +7,47 @@
 #include "lib/base/units.h"
 #include "lib/stalls/user_code.h"
 
-void survey_add(const Survey *survey, const Finding *finding)
+void finding_add(const FindingContext *context, const Finding *finding)
 {
     trace_ref(finding->thread);
     trace_ref(finding->stack);
     trace_ref(finding->culprit);
     trace_ref(finding->culprit_stack);
-    g_ptr_array_add(survey->findings, g_memdup2(finding, sizeof(*finding)));
+    g_ptr_array_add(context->findings, g_memdup2(finding, sizeof(*finding)));
 }
 
-GString *survey_command(const Survey *survey, const char *verb)
+GString *finding_command(const FindingContext *context, const char *verb)
 {
-    const char *name = survey->reader->name;
+    const char *name = context->reader->name;
     g_autofree char *operand = g_strconcat(*name == '-' ? "./" : "", name, NULL);
     GString *command = g_string_new("dial9ctl");
     shell_append_word(command, verb);
     shell_append_word(command, operand);
-    if (survey->socket_path) {
+    if (context->socket_path) {
         shell_append_word(command, "--socket");
-        shell_append_word(command, survey->socket_path);
+        shell_append_word(command, context->socket_path);
     }
     return command;
 }
 
-void survey_append_time(const Survey *survey, GString *command, const char *option,
-                        uint64_t time_ns)
+void finding_append_time(const FindingContext *context, GString *command, const char *option,
+                         uint64_t time_ns)
 {
     shell_append_word(command, option);
-    shell_append_word(command, utc_text(&survey->reader->clock, time_ns).text);
+    shell_append_word(command, utc_text(&context->reader->clock, time_ns).text);
 }
 
-static char *next_command(const Survey *survey, const Evidence *evidence)
+static char *next_command(const FindingContext *context, const Evidence *evidence)
 {
     const Finding *finding = &evidence->finding;
-    GString *command = survey_command(survey, evidence->worst_is_digested ? "report" : "why");
+    GString *command = finding_command(context, evidence->worst_is_digested ? "report" : "why");
     if (finding->thread->tid)
         g_string_append_printf(command, " --tid %u", finding->thread->tid);
     if (evidence->worst_is_digested) {
-        survey_append_time(survey, command, "--since", finding->time_ns);
-        survey_append_time(survey, command, "--until", finding->time_ns + finding->longest_ns);
+        finding_append_time(context, command, "--since", finding->time_ns);
+        finding_append_time(context, command, "--until", finding->time_ns + finding->longest_ns);
     } else {
-        survey_append_time(survey, command, "--at", finding->time_ns + finding->longest_ns / 2);
+        finding_append_time(context, command, "--at", finding->time_ns + finding->longest_ns / 2);
     }
     return g_string_free(command, false);
 }
@@ -88,7 +88,7 @@ static GString *opening_words(const Evidence *evidence)
     return message;
 }
 
-void survey_judge(const Survey *survey, Evidence *evidence)
+void finding_from_evidence(const FindingContext *context, Evidence *evidence)
 {
     Finding *finding = &evidence->finding;
     /* A digest may keep a stall and have had no room for its stack among the totals. */
@@ -119,6 +119,6 @@ void survey_judge(const Survey *survey, Evidence *evidence)
     if (finding->from_digests)
         g_string_append(message, " (from digests, which keep sums and only the longest stalls)");
     finding->message = g_string_free(message, false);
-    finding->command = next_command(survey, evidence);
-    survey_add(survey, finding);
+    finding->command = next_command(context, evidence);
+    finding_add(context, finding);
 }

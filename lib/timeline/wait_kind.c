@@ -1,4 +1,4 @@
-#include "lib/stalls/wait_kind.h"
+#include "lib/timeline/wait_kind.h"
 
 /* Runtimes build their locks from what is otherwise idle, so the stalls take precedence. */
 const WaitKindInfo wait_kinds[WAIT_KIND_COUNT] = {

@@ -1,4 +1,4 @@
-#include "cli/analysis/comparison.h"
+#include "cli/diff/comparison.h"
 
 #include "lib/base/clock.h"
 #include "lib/events/names_only.h"

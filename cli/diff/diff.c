@@ -1,4 +1,4 @@
-#include "cli/reading/diff.h"
+#include "cli/diff/diff.h"
 
 #include "cli/commands.h"
 #include "cli/report/report_data.h"

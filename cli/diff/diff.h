@@ -1,7 +1,7 @@
 /* The two forms of a comparison. */
 #pragma once
 
-#include "cli/analysis/comparison.h"
+#include "cli/diff/comparison.h"
 
 typedef struct Diff {
     const Comparison *comparison;

@@ -1,4 +1,4 @@
-#include "daemon/procfs.h"
+#include "daemon/base/procfs.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 #include "cli/analysis/stack_names.h"
-#include "cli/reading/diff.h"
+#include "cli/diff/diff.h"
 #include "cli/report/report_data.h"
 #include "cli/selection/times.h"
 #include "lib/base/text.h"
