@@ -19,7 +19,8 @@ PACKAGES_bench-stacks := $(PACKAGES_bench) $(PACKAGES_languages) nginx wrk
 PACKAGES_bench-sources := $(PACKAGES_demo) $(PACKAGES_languages) jq
 PACKAGES_bench-fleet := $(PACKAGES_demo) $(PACKAGES_clickhouse) jq mount
 PACKAGES_bench-incidents := $(PACKAGES_demo) $(PACKAGES_languages) curl gunicorn iproute2 jq mount \
-	netcat-openbsd nginx postgresql-15 python3-aiohttp python3-flask python3-psycopg2 sqlite3
+	netcat-openbsd nginx postgresql-15 python3-aiohttp python3-flask python3-psycopg2 sqlite3 \
+	apache2-bin haproxy lighttpd mariadb-client-core mariadb-server-core memcached php8.2-fpm starman
 PACKAGES_fuzz := $(PACKAGES_build) libclang-rt-dev llvm
 PACKAGES_lint := $(PACKAGES_build) clang-format clang-tidy nodejs shellcheck
 PACKAGES_deb := $(PACKAGES_build) build-essential debhelper
