@@ -44,7 +44,7 @@ void out_of_memory_catch(void)
 {
     main_pid = getpid();
     g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, NULL);
-    signal(SIGABRT, on_abort);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL);
     /* Jansson would return NULL, and the output would silently lack that value. */
     json_set_alloc_funcs(g_malloc, g_free);
 }

@@ -41,3 +41,22 @@ has_whole_stacks() {
     done
     assert_equal "$(ls -A out)" ''
 }
+
+@test "of 60,000 threads the short-lived are summed, exactly, and the viewer opens" {
+    dial9ctl record -o crowd.d9 -- procession
+    within 100 dial9ctl report crowd.d9 --json >report.json
+    check 'report | (.lost_events | equals(0)),
+           (.threads | (length | between(5000; 20003)),
+                       (sum(.[] | .summed_threads // 1) | equals(60002)),
+                       (sum(.[].switches) | equals($switches)),
+                       (map(select(.summed_threads and .name == "passer-by") | .tid) | equals([0])),
+                       each(1; .[] | select(.name == "lingerer"); .sleeping_ns | at_least(2.9e8)))
+    ' --argjson switches "$(dial9ctl events crowd.d9 --type switch_out --json | wc -l)"
+    run -0 dial9ctl report crowd.d9
+    assert_output --partial '60,002 threads'
+    assert_line --regexp '^ +- +- +passer-by \([0-9,]+ ended\)'
+
+    dial9ctl view crowd.d9
+    echo '{}' >workload.out
+    node "$BATS_TEST_DIRNAME/viewer/scenarios.mjs" crowd.d9 crowd.html totals
+}

@@ -64,6 +64,7 @@ void summary_free(Summary *summary)
     stall_list_clear(&summary->digested_stalls);
     g_hash_table_unref(summary->threads_by_identity);
     object_cache_clear(&summary->threads_by_object);
+    stand_ins_free(summary->stand_ins);
     g_free(summary);
 }
 
@@ -74,6 +75,7 @@ static ThreadSummary *find_or_add_row(Summary *summary, const TraceThread *threa
         row = g_new0(ThreadSummary, 1);
         row->cpus = g_array_new(false, false, sizeof(uint16_t));
         row->last_cpu = -1;
+        summary->thread_count++;
         g_ptr_array_add(summary->threads, row);
         g_hash_table_insert(summary->threads_by_identity, trace_ref(thread), row);
     }
@@ -90,6 +92,80 @@ static inline ThreadSummary *row_of(Summary *summary, const TraceThread *thread)
         row->thread = trace_ref(thread);
     }
     return row;
+}
+
+static void note_cpu(Summary *summary, ThreadSummary *row, uint16_t cpu)
+{
+    row->last_cpu = cpu;
+    guint position = 0;
+    while (position < row->cpus->len && g_array_index(row->cpus, uint16_t, position) < cpu)
+        position++;
+    if (position == row->cpus->len || g_array_index(row->cpus, uint16_t, position) != cpu)
+        g_array_insert_val(row->cpus, position, cpu);
+    if (cpu >= summary->cpu_running_ns->len)
+        g_array_set_size(summary->cpu_running_ns, cpu + 1);
+}
+
+void summary_sum_ended_threads(Summary *summary)
+{
+    summary->stand_ins = stand_ins_new();
+}
+
+static uint64_t lifetime_ns(const ThreadSummary *row)
+{
+    uint64_t total_ns = 0;
+    for (ThreadState state = 0; state < THREAD_STATE_COUNT; state++)
+        total_ns += row->state_ns[state];
+    return total_ns;
+}
+
+static int short_lived_last(const void *a, const void *b)
+{
+    const ThreadSummary *first = *(void *const *)a, *second = *(void *const *)b;
+    if (first->has_ended != second->has_ended)
+        return first->has_ended - second->has_ended;
+    return (lifetime_ns(first) < lifetime_ns(second)) - (lifetime_ns(first) > lifetime_ns(second));
+}
+
+static void add_to_stand_in(Summary *summary, const ThreadSummary *row)
+{
+    ThreadSummary *sum = row_of(summary, stand_in_for(summary->stand_ins, row->thread));
+    if (sum->summed_threads++ == 0)
+        summary->thread_count--; /* the stand-in itself is no thread */
+    for (ThreadState state = 0; state < THREAD_STATE_COUNT; state++)
+        sum->state_ns[state] += row->state_ns[state];
+    sum->switches += row->switches;
+    sum->preemptions += row->preemptions;
+    sum->samples += row->samples;
+    sum->longest_delay_ns = MAX(sum->longest_delay_ns, row->longest_delay_ns);
+    for (guint i = 0; i < row->cpus->len; i++)
+        note_cpu(summary, sum, g_array_index(row->cpus, uint16_t, i));
+}
+
+static void sum_short_lived_threads(Summary *summary)
+{
+    g_ptr_array_sort(summary->threads, short_lived_last);
+    guint count = summary->ended_rows - KEPT_ENDED_THREADS, first = summary->threads->len - count;
+    for (guint i = first; i < first + count; i++) {
+        const ThreadSummary *row = summary->threads->pdata[i];
+        add_to_stand_in(summary, row);
+        g_hash_table_remove(summary->threads_by_identity, row->thread);
+    }
+    g_ptr_array_remove_range(summary->threads, first, count);
+    object_cache_clear(&summary->threads_by_object);
+    summary->threads_by_object = object_cache_make(NULL);
+    summary->ended_rows = KEPT_ENDED_THREADS;
+}
+
+/* The row is marked only after the summing, since its last interval may be still to come. */
+static void note_exit(Summary *summary, ThreadSummary *row)
+{
+    if (!summary->stand_ins || row->has_ended || row->has_polls)
+        return;
+    if (summary->ended_rows == MAX_ENDED_THREADS)
+        sum_short_lived_threads(summary);
+    row->has_ended = true;
+    summary->ended_rows++;
 }
 
 static void count_stacks(Summary *summary, StackCounts *counts, unsigned slot, uint64_t count)
@@ -143,6 +219,8 @@ static bool add_event(void *context, const TraceEvent *event)
         row->preemptions += event->detail == THREAD_RUNNABLE;
         if (trace_event_needs_stack(event))
             count_stack(summary, &summary->wait_stacks, event);
+        if (event->detail == THREAD_EXITED)
+            note_exit(summary, row);
     } else if (event->type == EVENT_SAMPLE) {
         row_of(summary, event->thread)->samples++;
         count_stack(summary, &summary->sample_stacks, event);
@@ -155,6 +233,8 @@ static bool add_event(void *context, const TraceEvent *event)
             add_perf_sample(summary, event);
         if (event->type == EVENT_COUNTER)
             steal_add(&summary->steal, event);
+        if (event->type == EVENT_POLL)
+            row_of(summary, event->thread)->has_polls = true;
         memory_use_add(summary->memory, event);
     }
     if (event->type == EVENT_COUNTER || event->type == EVENT_GAP)
@@ -179,18 +259,6 @@ static void begin_stretch(void *context, const TraceSegment *segment, const Chec
     Summary *summary = context;
     incidents_resume(&summary->incidents, states);
     summary->steal.cpu_count = segment->origin.cpu_count;
-}
-
-static void note_cpu(Summary *summary, ThreadSummary *row, uint16_t cpu)
-{
-    row->last_cpu = cpu;
-    guint position = 0;
-    while (position < row->cpus->len && g_array_index(row->cpus, uint16_t, position) < cpu)
-        position++;
-    if (position == row->cpus->len || g_array_index(row->cpus, uint16_t, position) != cpu)
-        g_array_insert_val(row->cpus, position, cpu);
-    if (cpu >= summary->cpu_running_ns->len)
-        g_array_set_size(summary->cpu_running_ns, cpu + 1);
 }
 
 static void add_interval(void *context, const Interval *interval)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/analysis/coverage.h"
+#include "cli/analysis/ended_threads.h"
 #include "cli/analysis/memory.h"
 #include "cli/analysis/resources.h"
 #include "cli/analysis/spans.h"
@@ -22,6 +23,9 @@ typedef struct ThreadSummary {
     uint64_t longest_delay_ns;
     GArray *cpus; /* of uint16_t, ascending: those on which it ran */
     int last_cpu;
+    uint64_t summed_threads; /* how many ended threads a stand-in's row holds; 0 in other rows */
+    bool has_ended;
+    bool has_polls; /* spans_finish() looks for the thread, so its row is never summed */
     RoleSet roles;
 } ThreadSummary;
 
@@ -39,6 +43,7 @@ typedef struct Summary {
     TraceWindow window;
     uint64_t events;
     GPtrArray *threads;     /* of ThreadSummary; by PID and thread id once it is finished */
+    uint64_t thread_count;  /* includes the threads that have been summed */
     GArray *cpu_running_ns; /* by CPU; digests add nothing to it */
     Histogram run_queue_delays;
 
@@ -66,10 +71,15 @@ typedef struct Summary {
 
     GHashTable *threads_by_identity;
     ObjectCache threads_by_object;
+    StandIns *stand_ins; /* NULL if every thread must keep its row */
+    unsigned ended_rows;
 } Summary;
 
 Summary *summary_new(TraceWindow window);
 void summary_free(Summary *summary);
+
+/* Bounds the rows, as ended_threads.h describes. Call it before the replay. */
+void summary_sum_ended_threads(Summary *summary);
 
 TraceConsumer summary_consumer(Summary *summary);
 void summary_finish(Summary *summary);

@@ -18,7 +18,7 @@ static json_t *side_json(const Diff *diff, Side side)
         "name", text_json(reader->name),
         "duration_ns", (json_int_t)(window.until_ns - window.since_ns),
         "recorded_ns", (json_int_t)diff->comparison->recorded_ns[side],
-        "threads", summary->threads->len,
+        "threads", (int)MIN(summary->thread_count, INT_MAX),
         "lost_events", (json_int_t)summary->incidents.lost_events,
         "switches_per_s", diff->comparison->switch_rates[side],
         "run_queue_delay", delays_json(&summary->run_queue_delays),

@@ -49,7 +49,7 @@ static void print_side(const Diff *diff, Side side, const char *label)
     output_line("        %s recorded%s; threads: %s; switches a second: %s",
                 duration_text(diff->comparison->recorded_ns[side]).text,
                 trace_reader_digested(source, summary->window).count ? ", with digests" : "",
-                count_text(summary->threads->len).text,
+                count_text(summary->thread_count).text,
                 count_text(llround(diff->comparison->switch_rates[side])).text);
 }
 

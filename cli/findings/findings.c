@@ -73,6 +73,7 @@ static void free_finding(void *data)
 Findings *findings_new(TraceReader *reader, TraceWindow window)
 {
     Summary *summary = summary_new(window);
+    summary_sum_ended_threads(summary);
     Findings *findings = g_new(Findings, 1);
     *findings = (Findings){
         .shared = {reader, summary, .strings = g_string_chunk_new(4096),

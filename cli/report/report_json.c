@@ -86,6 +86,8 @@ static json_t *threads_json(const Summary *summary)
         json_t *object = add_object(array);
         set_thread(object, row->thread);
         json_object_set_new(object, "labels", labels_json(row->thread->process));
+        if (row->summed_threads)
+            set_count(object, "summed_threads", row->summed_threads);
         set_count(object, "switches", row->switches);
         set_count(object, "preemptions", row->preemptions);
         set_count(object, "samples", row->samples);

@@ -39,8 +39,8 @@ static void print_overview(const Report *report)
             ? g_strdup_printf(", %s lost", count_text(summary->incidents.lost_events).text)
             : NULL;
     output_line("%s event%s of %s thread%s%s", count_text(summary->events).text,
-                plural(summary->events), count_text(summary->threads->len).text,
-                plural(summary->threads->len), lost ?: "");
+                plural(summary->events), count_text(summary->thread_count).text,
+                plural(summary->thread_count), lost ?: "");
     if (report->digested.count) {
         g_autofree char *span = digested_time_text(clock, &report->digested);
         output_line("From digests, since the events are gone: %s", span);
@@ -57,6 +57,20 @@ static int busier_first(const void *a, const void *b)
 {
     uint64_t first = busy_ns(*(void *const *)a), second = busy_ns(*(void *const *)b);
     return (first < second) - (first > second);
+}
+
+static void add_names(Table *table, const ThreadSummary *row)
+{
+    if (row->summed_threads) {
+        table_cell(table, "-");
+        table_cell(table, "-");
+        table_cell(table, "%s (%s ended)", thread_name(row->thread),
+                   count_text(row->summed_threads).text);
+    } else {
+        table_cell(table, "%u", row->thread->process->pid);
+        table_cell(table, "%u", row->thread->tid);
+        table_cell(table, "%s", thread_name(row->thread));
+    }
 }
 
 static void add_figures(Table *table, const ThreadSummary *row)
@@ -81,12 +95,11 @@ static void print_threads(const Report *report)
     for (guint i = 0; i < rows->len; i++) {
         const ThreadSummary *row = rows->pdata[i];
         if (i < report->top_threads) {
-            table_cell(table, "%u", row->thread->process->pid);
-            table_cell(table, "%u", row->thread->tid);
-            table_cell(table, "%s", thread_name(row->thread));
+            add_names(table, row);
             add_figures(table, row);
             continue;
         }
+        rest.summed_threads += MAX(row->summed_threads, 1);
         rest.switches += row->switches;
         for (int state = 0; state < THREAD_STATE_COUNT; state++)
             rest.state_ns[state] += row->state_ns[state];
@@ -94,7 +107,7 @@ static void print_threads(const Report *report)
     if (rows->len > report->top_threads) {
         table_cell(table, "%s", "");
         table_cell(table, "%s", "");
-        table_cell(table, "(%s more)", count_text(rows->len - report->top_threads).text);
+        table_cell(table, "(%s more)", count_text(rest.summed_threads).text);
         add_figures(table, &rest);
     }
     output_heading("Threads, busiest first");

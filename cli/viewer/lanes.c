@@ -198,7 +198,8 @@ static void add_interval(void *context, const Interval *interval)
     DisplayState display = interval_display_state(interval);
     ListedThread *entry = thread_list_entry(lanes->contents->threads, interval->thread);
     entry->display_ns[display] += interval->end_ns - interval->start_ns;
-    if (exactness_keeps(&lanes->exactness, display, interval_length_ns(interval))) {
+    if (!entry->is_sum &&
+        exactness_keeps(&lanes->exactness, display, interval_length_ns(interval))) {
         Span span = span_of(lanes, interval, display);
         g_array_append_val(lanes->spans, span);
         return;

@@ -7,6 +7,8 @@ struct ThreadList {
     GPtrArray *entries; /* thread N is at index N - 1 */
     GHashTable *by_identity;
     ObjectCache by_object;
+    GHashTable *with_own_lane; /* by identity; only the keys may be used */
+    StandIns *stand_ins;
 };
 
 static void free_entry(void *entry)
@@ -15,7 +17,7 @@ static void free_entry(void *entry)
     g_free(entry);
 }
 
-ThreadList *thread_list_new(void)
+ThreadList *thread_list_new(const Summary *summary)
 {
     ThreadList *list = g_new(ThreadList, 1);
     *list = (ThreadList){
@@ -23,6 +25,8 @@ ThreadList *thread_list_new(void)
         .by_identity = g_hash_table_new_full(trace_thread_identity_hash,
                                              trace_thread_identity_equal, trace_release, NULL),
         .by_object = object_cache_make(NULL),
+        .with_own_lane = g_hash_table_ref(summary->threads_by_identity),
+        .stand_ins = stand_ins_new(),
     };
     return list;
 }
@@ -34,6 +38,8 @@ void thread_list_free(ThreadList *list)
     g_ptr_array_unref(list->entries);
     g_hash_table_unref(list->by_identity);
     object_cache_clear(&list->by_object);
+    g_hash_table_unref(list->with_own_lane);
+    stand_ins_free(list->stand_ins);
     g_free(list);
 }
 
@@ -52,9 +58,13 @@ static ListedThread *find_or_add(ThreadList *list, const TraceThread *thread)
 ListedThread *thread_list_entry(ThreadList *list, const TraceThread *thread)
 {
     ListedThread *entry = object_cache_get(&list->by_object, thread);
-    if (!entry)
-        entry = object_cache_put(&list->by_object, thread, find_or_add(list, thread));
-    if (entry->thread != thread) {
+    if (!entry) {
+        bool is_summed = !g_hash_table_contains(list->with_own_lane, thread);
+        entry = find_or_add(list, is_summed ? stand_in_for(list->stand_ins, thread) : thread);
+        entry->is_sum = is_summed;
+        object_cache_put(&list->by_object, thread, entry);
+    }
+    if (entry->thread != thread && !entry->is_sum) {
         trace_unref(entry->thread);
         entry->thread = trace_ref(thread);
     }

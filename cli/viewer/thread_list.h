@@ -1,6 +1,7 @@
 /* Numbers the threads of a page from 1, by identity. 0 stands for none. */
 #pragma once
 
+#include "cli/analysis/summary.h"
 #include "cli/page/page.h"
 #include "cli/viewer/display_state.h"
 #include "lib/events/object_cache.h"
@@ -12,11 +13,13 @@ typedef struct ListedThread {
     const TraceThread *thread; /* under its last name */
     uint32_t number;
     uint64_t display_ns[DISPLAY_STATE_COUNT];
+    bool is_sum; /* the lane holds many ended threads, whose intervals may overlap */
 } ListedThread;
 
 typedef struct ThreadList ThreadList;
 
-ThreadList *thread_list_new(void);
+/* The threads that the summary has summed share a lane for each stand-in. */
+ThreadList *thread_list_new(const Summary *summary);
 void thread_list_free(ThreadList *list);
 
 /* Lists a thread that has a lane. */

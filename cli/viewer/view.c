@@ -88,7 +88,7 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
                     "or --thread",
                     count_text(MAX_PAGE_THREADS).text);
 
-    g_autoptr(ThreadList) threads = thread_list_new();
+    g_autoptr(ThreadList) threads = thread_list_new(findings_summary(findings));
     g_autoptr(StackTree) stacks = stack_tree_new();
     Contents contents = {page, selection->window, selection->reader->classifier, threads, stacks};
     metadata_put_findings(&contents, findings_finish(findings));

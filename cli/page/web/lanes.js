@@ -183,7 +183,7 @@ export function paintRow(scene, y, row) {
     paintName(scene, y, {
       indent: 22,
       name: thread.name,
-      id: String(thread.tid),
+      id: String(thread.tid || 'sum'),
       note: amount ? duration(amount) : '',
     });
   }

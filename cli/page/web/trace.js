@@ -248,7 +248,8 @@ export class Trace {
 
   /** @param {number} thread */
   threadLabel(thread) {
-    const {name, tid} = this.threads[thread];
+    const {name, tid, isRecorded} = this.threads[thread];
+    if (!tid && isRecorded) return `${name} (several)`;
     return tid ? `${name}[${tid}]` : 'the idle task';
   }
 }
