@@ -223,18 +223,38 @@ static int by_duration(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
+/*
+ * A thread that computes on a shared CPU queues about as long as it runs. It is the computing that
+ * is to blame, unless the queueing is far more.
+ */
+static const Activity *main_activity(const GArray *activities)
+{
+    const Activity *all = (const Activity *)activities->data;
+    bool is_outweighed = activities->len > 1 && all[0].kind == PART_QUEUED &&
+                         all[1].kind != PART_UNKNOWN && all[1].duration_ns > all[0].duration_ns / 2;
+    return all + is_outweighed;
+}
+
+static const ChainPart *longest_part_of(const Chain *chain, const Activity *activity)
+{
+    const ChainPart *longest = NULL;
+    for (guint i = 0; i < chain->parts->len; i++) {
+        const ChainPart *part = chain->parts->pdata[i];
+        if (is_of_activity(part, activity) &&
+            (!longest || part->duration_ns > longest->duration_ns))
+            longest = part;
+    }
+    return longest;
+}
+
 /* Many short waits for the disk outweigh one longer run, as they do in the stall. */
 static const ChainPart *find_cause(const Chain *chain)
 {
-    const ChainPart *cause = NULL;
-    for (guint rank = 0; !cause && rank < chain->activities->len; rank++) {
-        for (guint i = 0; i < chain->parts->len; i++) {
-            const ChainPart *part = chain->parts->pdata[i];
-            if (is_of_activity(part, &g_array_index(chain->activities, Activity, rank)) &&
-                (!cause || part->duration_ns > cause->duration_ns))
-                cause = part;
-        }
-    }
+    const GArray *activities = chain->activities;
+    const ChainPart *cause =
+        activities->len ? longest_part_of(chain, main_activity(activities)) : NULL;
+    for (guint rank = 0; !cause && rank < activities->len; rank++)
+        cause = longest_part_of(chain, &g_array_index(activities, Activity, rank));
     /* If there was room for nothing but followed waits, the last part is PART_OTHER. */
     return cause || !chain->parts->len ? cause : chain->parts->pdata[chain->parts->len - 1];
 }

@@ -3,10 +3,10 @@
 #include "cli/analysis/stack_names.h"
 #include "cli/why/chain_reasons.h"
 #include "lib/base/units.h"
+#include "lib/events/labels.h"
 #include "lib/stalls/stall_words.h"
 #include "lib/stalls/user_code.h"
 
-#define MAX_NAMED_OTHERS 3
 #define MAX_NAMED_HOLDERS 3
 #define MINOR_HOLDER_FRACTION 10
 #define NOTABLE_CALLEE_PERCENT 25
@@ -126,7 +126,7 @@ static void append_running(GString *text, const ChainPart *part)
     g_string_append(text, " ran");
     if (!part->stack)
         return;
-    append_known_frame(text, " in ", part->stack);
+    append_shared_frame(text, " in ", part->stack);
     const TraceStack *wider = sample_set_shared_frames(part->sample_set, NEARLY_ALL_PERCENT, NULL);
     const char *outer = program_function(wider);
     if (outer && g_strcmp0(outer, program_function(part->stack)) != 0)
@@ -174,6 +174,10 @@ char *part_sentence(const ChainPart *part)
                                handler_noun(part));
     else
         g_string_append(text, fixed[part->kind]);
+    g_autofree char *cgroup =
+        part->kind == PART_THROTTLED ? process_cgroup(part->thread->process) : NULL;
+    if (cgroup && !g_str_equal(cgroup, "/"))
+        g_string_append_printf(text, " (%s)", cgroup);
     return g_string_free(text, false);
 }
 
@@ -245,7 +249,7 @@ char *ending_sentence(const Chain *chain)
 static char *async_note(const Chain *chain)
 {
     const TraceStack *stack = chain->stall.interval.stack;
-    if (!stack_async_function(stack))
+    if (!stack_async_function(stack) && !program_function(stack))
         return g_strdup(
             "A task blocked its Tokio worker. Build with debug information to name it.");
     g_autofree char *function = async_function(stack);
@@ -300,16 +304,14 @@ char *others_sentence(const Chain *chain)
     const GPtrArray *others = chain->others;
     if (!others->len)
         return NULL;
-    GString *text = g_string_new("The same cause held up");
-    for (guint i = 0; i < MIN(others->len, MAX_NAMED_OTHERS); i++) {
-        const Chain *other = others->pdata[i];
-        g_string_append(text, i ? ", " : " ");
-        append_thread(text, other->stall.interval.thread);
-        g_string_append_printf(text, " for %s", duration_text(chain_duration_ns(other)).text);
-    }
-    if (others->len > MAX_NAMED_OTHERS)
-        g_string_append_printf(text, " and %u more", others->len - MAX_NAMED_OTHERS);
-    return g_string_free(g_string_append(text, "; --each explains them."), false);
+    const Stall *worst = &((const Chain *)others->pdata[0])->stall;
+    g_autofree char *predicate = stall_predicate(worst);
+    GString *text = g_string_new("For the same cause, ");
+    append_thread(text, worst->interval.thread);
+    g_string_append_printf(text, " %s", predicate);
+    if (others->len > 1)
+        g_string_append_printf(text, ". --each lists that stall and %u more", others->len - 1);
+    return g_string_free(g_string_append_c(text, '.'), false);
 }
 
 static const char *doubt_note(const Stall *stall)

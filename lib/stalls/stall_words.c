@@ -1,7 +1,9 @@
 #include "lib/stalls/stall_words.h"
 
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/events/frame_names.h"
+#include "lib/events/names_only.h"
 #include "lib/stalls/user_code.h"
 
 void append_known_frame(GString *text, const char *preposition, const TraceStack *stack)
@@ -9,6 +11,19 @@ void append_known_frame(GString *text, const char *preposition, const TraceStack
     const TraceFrame *frame = known_frame(stack);
     if (frame)
         append_frame_name(text, preposition, frame);
+}
+
+void append_shared_frame(GString *text, const char *preposition, const TraceStack *stack)
+{
+    const TraceFrame *frame = known_frame(stack);
+    if (!frame || frame->function) {
+        append_known_frame(text, preposition, stack);
+    } else if (!g_strcmp0(frame->module->path, GENERATED_CODE)) {
+        g_string_append_printf(text, "%sgenerated code that has no names", preposition);
+    } else {
+        g_autofree char *module = text_printable(module_name(frame->module));
+        g_string_append_printf(text, "%sunnamed code of %s", preposition, module);
+    }
 }
 
 char *stall_main_activity(const Stall *stall)
@@ -19,7 +34,10 @@ char *stall_main_activity(const Stall *stall)
     const char *doing = most->wait_kind == WAIT_SLEEP ? "asleep" : "waiting";
     GString *text = g_string_new(most->state == THREAD_RUNNING ? "running" : doing);
     g_string_append(text, wait_kinds[most->wait_kind].phrase);
-    append_known_frame(text, " in ", most->stack);
+    if (most->state == THREAD_RUNNING)
+        append_shared_frame(text, " in ", most->stack);
+    else
+        append_known_frame(text, " in ", most->stack);
     return g_string_free(text, false);
 }
 

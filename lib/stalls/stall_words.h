@@ -12,3 +12,6 @@ char *stall_main_activity(const Stall *stall);
 
 /* Appends `preposition` and the name of the stack's known_frame(), if it has one. */
 void append_known_frame(GString *text, const char *preposition, const TraceStack *stack);
+
+/* The same for the frames that samples share, where an unnamed one stands for many addresses. */
+void append_shared_frame(GString *text, const char *preposition, const TraceStack *stack);

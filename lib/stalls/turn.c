@@ -137,13 +137,15 @@ static Certainty certainty_of(const Turn *turn, const Work *work, uint64_t lengt
                            turn->idled_ns > LONGEST_TICK_NS;
     if (length_ns < SHORTEST_LONG_TURN_NS || home->is_background || is_periodic_job)
         return STALL_IDLE;
-    if (!role_is_known(home->role))
-        return home->is_server && turn->is_whole ? STALL_DOUBTFUL : STALL_IDLE;
-    if (!role_finds_long(home->role, length_ns))
-        return STALL_IDLE;
-    /* A thread that was born for a connection may be waiting for its client's next request. */
+    /* A thread that has a connection to itself may be waiting for its client's next request. */
     bool is_reading = work->waited_ns > length_ns / 2 &&
                       (work->wait_kind == WAIT_INPUT || work->wait_kind == WAIT_EVENT_LOOP);
+    if (!role_is_known(home->role)) {
+        bool may_be_idle = !home->is_server || (home->kind == WAIT_ACCEPT && is_reading);
+        return may_be_idle || !turn->is_whole ? STALL_IDLE : STALL_DOUBTFUL;
+    }
+    if (!role_finds_long(home->role, length_ns))
+        return STALL_IDLE;
     return !home->stack && is_reading ? STALL_DOUBTFUL : STALL_CERTAIN;
 }
 

@@ -34,7 +34,10 @@ uint32_t call_index(const TraceStack *stack)
         first_user++;
     if (program == stack->depth)
         return first_user < stack->depth ? library_entry_index(stack, first_user) : 0;
-    return program > first_user && stack->frames[program - 1]->function ? program - 1 : program;
+    if (program > first_user && stack->frames[program - 1]->function)
+        return program - 1;
+    uint32_t entry = library_entry_index(stack, first_user);
+    return stack->frames[entry]->function ? entry : program;
 }
 
 const TraceFrame *known_frame(const TraceStack *stack)

@@ -9,7 +9,7 @@
 /* The program's innermost function. It is the depth if there is none, or a task has inlined it. */
 uint32_t program_index(const TraceStack *stack);
 
-/* What that function called, or failing that itself, or else where the program entered libc. */
+/* What that function called, if it is named; else where the program entered libc, or itself. */
 uint32_t call_index(const TraceStack *stack);
 
 /* The name at program_index(), or NULL. */

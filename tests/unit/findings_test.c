@@ -77,6 +77,49 @@ static void test_the_hog_is_blamed_and_not_who_ran_last(void)
         &(Case){.length_us = 60000, .count = 1, .wanted = "warning run_queue_delay - hog"});
 }
 
+static void test_a_timed_holder_is_blamed_for_what_it_held(void)
+{
+    g_autoptr(Simulation) simulation = simulation_new(START_NS);
+    const TraceThread *victim = simulation_thread(simulation, 101, 1, "victim");
+    const TraceThread *last = simulation_thread(simulation, 102, 0, "last");
+    const TraceThread *hog = simulation_thread(simulation, 103, 0, "hog");
+    uint64_t end_ns = START_NS + 200 * NS_PER_MS;
+    simulation_add(simulation, (TraceEvent){START_NS, victim, .type = EVENT_WAKEUP});
+    simulation_add(simulation, (TraceEvent){end_ns, victim, hog, .duration_ns = 199 * NS_PER_MS,
+                                            .type = EVENT_CPU_HELD});
+    simulation_add(simulation, (TraceEvent){end_ns, victim, last, .duration_ns = NS_PER_MS,
+                                            .type = EVENT_CPU_HELD});
+    simulation_add(simulation, (TraceEvent){end_ns, victim, last, .type = EVENT_SWITCH_IN});
+    check_simulation(
+        simulation,
+        &(Case){.length_us = 200000,
+                .count = 1,
+                .wanted = "warning noisy_neighbour - hog, warning run_queue_delay - hog"});
+}
+
+static void test_the_holder_is_blamed_and_not_who_passed_the_lock_on(void)
+{
+    g_autoptr(Simulation) simulation = simulation_new(START_NS);
+    const TraceStack *lock =
+        simulation_stack(simulation, "pthread_mutex_lock cache_get", STACK_WHOLE);
+    const TraceThread *threads[6] = {simulation_thread(simulation, 101, 1, "holder")};
+    for (uint32_t i = 1; i < G_N_ELEMENTS(threads); i++) {
+        threads[i] = simulation_thread(simulation, 101 + i, 1, "waiter");
+        simulation_add(simulation,
+                       (TraceEvent){START_NS + i, threads[i], .stack = lock,
+                                    .type = EVENT_SWITCH_OUT, .detail = THREAD_SLEEPING});
+    }
+    for (uint32_t i = 1; i < G_N_ELEMENTS(threads); i++) {
+        uint64_t time_ns = START_NS + 200 * NS_PER_MS + i;
+        simulation_add(simulation,
+                       (TraceEvent){time_ns, threads[i], threads[i - 1], .type = EVENT_WAKEUP});
+        simulation_add(simulation, (TraceEvent){time_ns, threads[i], .type = EVENT_SWITCH_IN});
+    }
+    check_simulation(simulation, &(Case){.length_us = 200000,
+                                         .count = 5,
+                                         .wanted = "warning lock_contention cache_get holder"});
+}
+
 static void test_severity_goes_by_the_worst_wait_or_second(void)
 {
     static const char lock[] = "k:futex_wait pthread_mutex_lock cache_get main";
@@ -95,6 +138,12 @@ static void test_severity_goes_by_the_worst_wait_or_second(void)
          "warning disk_wait write_log -"},
         {"k:io_schedule fsync WalWriterMain", THREAD_BLOCKED, 60000, 1, 0,
          "info disk_wait WalWriterMain -"},
+        {"k:__x64_sys_connect connect resolve", THREAD_SLEEPING, 60000, 1, 0,
+         "warning other_stall resolve rival"},
+        {"k:futex_wait SafepointSynchronize::block", THREAD_SLEEPING, 150000, 1, 0,
+         "warning gc_pause - -"},
+        {"k:reclaim_throttle k:try_to_free_pages grow", THREAD_BLOCKED, 60000, 1, 0,
+         "warning memory_reclaim - -, warning uninterruptible_wait grow -"},
         {"k:kernel_clone spawn", THREAD_BLOCKED, 60000, 1, 0,
          "warning uninterruptible_wait spawn -"},
         {"k:ep_poll epoll_wait main", THREAD_SLEEPING, 9000000, 3, 10000, ""},
@@ -135,5 +184,9 @@ int main(int argc, char **argv)
                     test_only_a_task_that_blocks_is_blocking_in_async);
     g_test_add_func("/findings/the-hog-is-blamed-and-not-who-ran-last",
                     test_the_hog_is_blamed_and_not_who_ran_last);
+    g_test_add_func("/findings/a-timed-holder-is-blamed-for-what-it-held",
+                    test_a_timed_holder_is_blamed_for_what_it_held);
+    g_test_add_func("/findings/the-holder-is-blamed-and-not-who-passed-the-lock-on",
+                    test_the_holder_is_blamed_and_not_who_passed_the_lock_on);
     return g_test_run();
 }

@@ -1,5 +1,5 @@
 /* Choosing and explaining stalls, in scripts of what is hard to provoke on demand. */
-#include "cli/why/chain.h"
+#include "cli/why/chain_fold.h"
 #include "lib/base/clock.h"
 #include "tests/unit/playback.h"
 
@@ -62,15 +62,21 @@ static void wake(Script *script, double ms, uint32_t tid, uint32_t waker)
     arrive(script, ms, tid, IDLE, 0);
 }
 
-static const Chain *worst(Script *script)
+static void choose(Script *script, unsigned limit)
 {
     g_autoptr(GString) bytes = simulation_write(script->simulation, (WritingPlan){0});
     TraceReader *reader = source_from_bytes(bytes->str, bytes->len, NULL);
     script->selection.reader = reader;
     script->selection.filter.verdicts = object_cache_make(NULL);
-    StallQuery query = {{reader->start_ns, reader->end_ns}, .limit = 5, .shortest_ns = NS_PER_MS};
+    StallQuery query = {
+        {reader->start_ns, reader->end_ns}, .limit = limit, .shortest_ns = NS_PER_MS};
     script->chains = chains_choose(&script->selection, query);
-    chains_explain(reader, script->chains);
+}
+
+static const Chain *worst(Script *script)
+{
+    choose(script, 5);
+    chains_explain(script->selection.reader, script->chains);
     g_assert_cmpuint(script->chains->len, >, 0);
     return script->chains->pdata[0];
 }
@@ -185,6 +191,38 @@ static void test_a_read_ranks_below_a_lock_and_a_pool_not_at_all(void)
     g_assert_cmpint(((Chain *)script.chains->pdata[1])->stall.certainty, ==, STALL_DOUBTFUL);
 }
 
+static void test_computing_is_the_cause_unless_queueing_is_far_more(void)
+{
+    for (unsigned queued_ms = 110; queued_ms < 300; queued_ms += 100) {
+        g_auto(Script) script = {simulation_new(START_NS)};
+        arrive(&script, 0, 2, IDLE, 1);
+        leave(&script, 0, 1, THREAD_SLEEPING, IDLE, LOCK);
+        leave(&script, 50, 2, THREAD_RUNNABLE, STRANGER, PREEMPTED);
+        arrive(&script, 50 + queued_ms, 2, STRANGER, 1);
+        wake(&script, 100 + queued_ms, 1, 2);
+        g_assert_cmpint(worst(&script)->cause->kind, ==,
+                        queued_ms < 200 ? PART_RUNNING : PART_QUEUED);
+    }
+}
+
+static void test_the_victims_of_one_holder_are_folded(void)
+{
+    g_auto(Script) script = {simulation_new(START_NS)};
+    arrive(&script, 0, 1, IDLE, 1);
+    for (uint32_t tid = 2; tid <= 10; tid++)
+        leave(&script, 1, tid, THREAD_SLEEPING, IDLE, LOCK);
+    wake(&script, 100, 10, STRANGER);
+    for (uint32_t tid = 2; tid < 5; tid++)
+        wake(&script, 200 + tid, tid, tid - 1);
+    for (uint32_t tid = 5; tid < 10; tid++)
+        wake(&script, 205, tid, 4);
+    choose(&script, 20);
+    chains_explain_and_fold(script.selection.reader, script.chains, 3);
+    g_assert_cmpuint(script.chains->len, ==, 2);
+    g_assert_cmpuint(((Chain *)script.chains->pdata[0])->others->len, ==, 7);
+    g_assert_cmpuint(((Chain *)script.chains->pdata[1])->stall.interval.thread->tid, ==, 10);
+}
+
 static void test_a_deadlock_ends_at_a_gap(void)
 {
     g_auto(Script) script = {simulation_new(START_NS)};
@@ -209,5 +247,9 @@ int main(int argc, char **argv)
     g_test_add_func("/stalls/a-read-ranks-below-a-lock-and-a-pool-not-at-all",
                     test_a_read_ranks_below_a_lock_and_a_pool_not_at_all);
     g_test_add_func("/stalls/a-deadlock-ends-at-a-gap", test_a_deadlock_ends_at_a_gap);
+    g_test_add_func("/stalls/computing-is-the-cause-unless-queueing-is-far-more",
+                    test_computing_is_the_cause_unless_queueing_is_far_more);
+    g_test_add_func("/stalls/the-victims-of-one-holder-are-folded",
+                    test_the_victims_of_one_holder_are_folded);
     return g_test_run();
 }

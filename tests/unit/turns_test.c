@@ -233,6 +233,15 @@ static void test_a_first_turn_of_an_event_loop_is_in_doubt(void)
     assert_verdicts(&script, "maybe took 300 ms over one turn, mostly asleep in nap");
 }
 
+static void test_a_pause_on_a_first_connection_is_no_stall(void)
+{
+    g_auto(Script) script = script_make();
+    wait_in(&script, 10, ACCEPT);
+    wait_in(&script, 3000, NEXT_REQUEST);
+    wait_in(&script, 10, ACCEPT);
+    assert_verdicts(&script, "");
+}
+
 static void test_a_loop_that_never_sleeps_is_saturated(void)
 {
     static const char *const signs[] = {REPLY, "flush_replies event_loop main"};
@@ -364,5 +373,7 @@ int main(int argc, char **argv)
                     test_a_wait_without_a_stack_is_never_part_of_a_turn);
     g_test_add_func("/turns/a-window-and-its-copy-have-the-verdict-of-the-whole",
                     test_a_window_and_its_copy_have_the_verdict_of_the_whole);
+    g_test_add_func("/turns/a-pause-on-a-first-connection-is-no-stall",
+                    test_a_pause_on_a_first_connection_is_no_stall);
     return g_test_run();
 }

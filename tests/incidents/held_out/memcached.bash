@@ -16,7 +16,7 @@ memcached_log_pipe() {
     strike pause "$shipper"
 }
 
-incident memcached_quota "An unrecorded job uses up their cgroup's CPU quota" runnable 'throttl|quota'
+incident memcached_quota "An unrecorded job uses up their cgroup's CPU quota" throttled 'throttl|quota'
 memcached_quota() {
     serve_memcached
     limit_cpu "$SERVER" 250000
