@@ -1,6 +1,6 @@
 # The groups of tests. TESTS, CONDA_TESTS and VM_TESTS narrow theirs to some programs or bats files.
 
-TESTS ?= $(UNIT_TESTS) $(wildcard tests/*.bats)
+TESTS ?= $(UNIT_TESTS) $(wildcard tests/*.bats) tests/incidents/quick.bats
 CONDA_TESTS ?= $(shell grep -l '_tags=.*conda-forge' tests/*.bats)
 VM_TESTS ?= tests/vm tests/timeline.bats
 VM_KERNELS ?= 6.1 6.12

@@ -11,6 +11,7 @@ typedef struct Case {
     ThreadState state;
     unsigned length_us, count, period_ms;
     const char *wanted;
+    bool is_timed; /* it has EVENT_CPU_HELD, so an unrecorded holder gets a figure */
 } Case;
 
 static void add_wait(Simulation *simulation, const Case *script, uint64_t start_ns)
@@ -48,7 +49,9 @@ static void check_simulation(Simulation *simulation, const Case *script)
         g_assert_cmpuint(finding->lost_ns, ==, NS_PER_US * script->length_us * script->count);
         g_assert_cmpuint(finding->count, ==, script->count);
         if (finding->culprit && !finding->culprit->born_ns)
-            g_assert_true(g_str_has_suffix(finding->message, "at least in part"));
+            g_assert_true(g_str_has_suffix(finding->message, script->is_timed
+                                                                 ? "for about 199 ms of that"
+                                                                 : "at least in part"));
     }
     g_assert_cmpstr(got->str, ==, script->wanted);
 }
@@ -94,6 +97,7 @@ static void test_a_timed_holder_is_blamed_for_what_it_held(void)
         simulation,
         &(Case){.length_us = 200000,
                 .count = 1,
+                .is_timed = true,
                 .wanted = "warning noisy_neighbour - hog, warning run_queue_delay - hog"});
 }
 
