@@ -13,15 +13,15 @@ MACHINE := $(or $(firstword $(subst -, ,$(MULTIARCH))),$(shell uname -m))
 # Otherwise dial9ctl, perf and gdb would ask a server for debug files in the midst of a test.
 unexport DEBUGINFOD_URLS
 
-DAEMON_LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw libsystemd inih libseccomp liblzma capstone
+DAEMON_LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw libsystemd inih libseccomp liblzma
 DAEMON_LIBRARIES += libmnl libdeflate
-CLI_LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw inih liblzma capstone libdebuginfod
+CLI_LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw inih liblzma libdebuginfod
 CLI_LIBRARIES += libdeflate libcurl libprotobuf-c
 ALL_LIBRARIES := $(sort $(DAEMON_LIBRARIES) $(CLI_LIBRARIES))
 
 # Expanded when a recipe runs, so that `make test` can install the packages first.
 library_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1)))
-library_ldflags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -liberty -lm
+library_ldflags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -liberty -lZydis -lm
 
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDIAL9_VERSION='"$(VERSION)"' -I. -isystem $(BUILD) \

@@ -1,6 +1,6 @@
 # The Debian 12 packages that each job needs. `make packages-JOB` installs those that are missing.
 
-PACKAGES_build := gcc libc6-dev clang bpftool pkgconf libbpf-dev libcapstone-dev \
+PACKAGES_build := gcc libc6-dev clang bpftool pkgconf libbpf-dev libzydis-dev \
 	libdebuginfod-dev libdw-dev libelf-dev libglib2.0-dev libiberty-dev libinih-dev libjansson-dev \
 	libcurl4-gnutls-dev liblzma-dev libprotobuf-c-dev libseccomp-dev libsystemd-dev \
 	libdeflate-dev libmnl-dev protobuf-c-compiler zlib1g-dev esbuild
@@ -16,6 +16,9 @@ PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod elfutils lld 
 	$(PACKAGES_clickhouse)
 PACKAGES_bench := $(PACKAGES_demo) chromium nodejs jq libbpf-tools linux-perf mount time
 PACKAGES_bench-stacks := $(PACKAGES_bench) $(PACKAGES_languages) nginx wrk
+PACKAGES_bench-truth := $(PACKAGES_build) default-jdk-headless gdb jq libboost-context-dev \
+	libgcrypt20-dev libgmp-dev libisal-dev libjpeg-dev libopenblas-dev libpcre2-dev libsodium-dev \
+	libssl-dev libx264-dev libzstd-dev luajit nodejs
 PACKAGES_bench-sources := $(PACKAGES_demo) $(PACKAGES_languages) jq
 PACKAGES_bench-fleet := $(PACKAGES_demo) $(PACKAGES_clickhouse) jq mount
 PACKAGES_bench-incidents := $(PACKAGES_demo) $(PACKAGES_languages) curl gunicorn iproute2 jq mount \
@@ -30,7 +33,7 @@ PACKAGES_test-vm := $(PACKAGES_test) $(PACKAGES_deb) busybox-static kmod qemu-sy
 	systemd xz-utils
 PACKAGES_ci := $(sort $(PACKAGES_lint) $(PACKAGES_fuzz) $(PACKAGES_test-package) $(PACKAGES_test-vm))
 
-PACKAGE_TARGETS := $(addprefix packages-,build demo test bench bench-stacks bench-sources bench-fleet bench-incidents fuzz lint deb test-package test-vm ci)
+PACKAGE_TARGETS := $(addprefix packages-,build demo test bench bench-stacks bench-truth bench-sources bench-fleet bench-incidents fuzz lint deb test-package test-vm ci)
 
 .PHONY: $(PACKAGE_TARGETS)
 $(PACKAGE_TARGETS): packages-%:
@@ -45,6 +48,7 @@ $(BUILD)/daemon/main.o $(BUILD)/cli/main.o: | $(BUILD)/toolchain-found
 $(BUILD)/toolchain-found:
 	@{ $(CLANG) --version && $(BPFTOOL) version && $(ESBUILD) --version && \
 		pkg-config --exists $(ALL_LIBRARIES) && \
-		test -f "$$($(CC) -print-file-name=libiberty.a)" && $(PROTOC_C) --version; } >/dev/null 2>&1 || \
+		test -f "$$($(CC) -print-file-name=libiberty.a)" && \
+		test -f "$$($(CC) -print-file-name=libZydis.so)" && $(PROTOC_C) --version; } >/dev/null 2>&1 || \
 		mk/packages explain $(PACKAGES_build)
 	@mkdir -p $(@D) && touch $@

@@ -18,7 +18,7 @@ check_chains() {
 # Each stack that `walks spin` can have. The PLT has no symbols, and the vDSO few.
 SPINS='[
     "save_registers;run_spin",
-    "walks\\+0x[0-9a-f]+;call_library;run_spin",
+    "walks\\+0x[0-9a-f]+;(call_library|read_clock);run_spin",
     "pthread_testcancel;call_library;run_spin",
     "([^;]+;)+clock_gettime;read_clock;run_spin",
     "leaf;realign;run_spin",

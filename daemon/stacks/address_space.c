@@ -2,7 +2,6 @@
 
 #include "daemon/base/procfs.h"
 #include "daemon/stacks/mapped_file.h"
-#include "daemon/stacks/runtimes/frame_pointers.h"
 #include "lib/base/clock.h"
 
 #include <stdio.h>
@@ -31,13 +30,13 @@ typedef struct MappingList {
 struct AddressSpace {
     pid_t pid;
     MappingList *list;
-    bool has_read_options;
-    bool keeps_frame_pointers;
+    uint64_t code_space; /* what the CodeReader knows it as, or 0 */
     bool has_met_unknown_code;
 };
 
 typedef struct Walk {
-    const AddressSpace *space;
+    AddressSpace *space;
+    uint64_t time_ns;
     uint64_t settled_ns; /* of all the code that it has passed */
 } Walk;
 
@@ -235,25 +234,29 @@ static bool contains(void *walk, uint64_t address)
     return find_mapping(((const Walk *)walk)->space, address) != NULL;
 }
 
+static const UnwindRule *read_rule(void *context, uint64_t address, bool is_return)
+{
+    const Walk *walk = context;
+    AddressSpace *space = walk->space;
+    const Mapping *mapping =
+        find_mapping(space, address - is_return) ?: find_mapping(space, address - 1);
+    CodeReader *reader = module_code_reader(mapping->module);
+    if (!space->code_space)
+        space->code_space = code_reader_new_space(reader);
+    CodeQuestion question = {space->code_space, space->pid,   address,      is_return,
+                             mapping->start,    mapping->end, walk->time_ns};
+    return code_reader_rule(reader, &question);
+}
+
 bool address_space_unwind(AddressSpace *space, const StackCopy *copy, Unwound *unwound)
 {
-    Walk walk = {.space = space};
-    CodeMap code = {find_site, contains, &walk, space->keeps_frame_pointers};
+    Walk walk = {.space = space, .time_ns = copy->time_ns};
+    CodeMap code = {find_site, contains, &walk, read_rule};
     if (!unwind_stack(&code, copy, unwound))
         return false;
     unwound->repeatable &= copy->time_ns >= walk.settled_ns;
     space->has_met_unknown_code |= unwound->stack->end == STACK_CUT_UNMAPPED;
-    if (unwound->stack->end != STACK_CUT_NO_RULE || space->keeps_frame_pointers)
-        return true;
-
-    space->keeps_frame_pointers =
-        stack_shows_v8(unwound->stack) ||
-        (!space->has_read_options && process_preserves_frame_pointers(space->pid));
-    space->has_read_options = true;
-    if (!space->keeps_frame_pointers)
-        return true;
-    trace_unref(unwound->stack);
-    return address_space_unwind(space, copy, unwound);
+    return true;
 }
 
 pid_t address_space_pid(const AddressSpace *space)

@@ -23,6 +23,7 @@ struct Modules {
     void (*answered)(void *context);
     void *context;
     Worker *worker;
+    CodeReader *code_reader;
     Module *asked; /* holds a reference, while the worker has a question */
     uint64_t asked_offset;
     pid_t asked_pid;
@@ -114,6 +115,7 @@ static Site *add_site(Module *module, uint64_t offset, const WorkerAnswer *answe
                  .frame_count = count,
                  .unreadable = module->problem != NULL,
                  .provisional = module->retry_ns != 0,
+                 .is_generated = module_is_anonymous(module),
                  .rule = answer->rule},
         .used = true,
         .modules = module->modules,
@@ -229,6 +231,11 @@ void module_unref(Module *module)
 bool module_is_anonymous(const Module *module)
 {
     return module == module->modules->anonymous;
+}
+
+CodeReader *module_code_reader(const Module *module)
+{
+    return module->modules->code_reader;
 }
 
 /* A slow disk looks like a hostile file, and should not cost libc its names for good. */
@@ -483,6 +490,7 @@ Modules *modules_new(void (*answered)(void *context), void *context, GError **er
     *modules = (Modules){
         .answered = answered,
         .context = context,
+        .code_reader = code_reader_new(answered, context),
         .all = g_hash_table_new_full(NULL, NULL, module_free, NULL),
         .latest = g_hash_table_new(g_str_hash, g_str_equal),
         .max_open_files = CLAMP(descriptors.rlim_cur / 2, 2, MAX_OPEN_FILES),
@@ -498,6 +506,7 @@ void modules_free(Modules *modules)
     if (!modules)
         return;
     worker_free(modules->worker);
+    code_reader_free(modules->code_reader);
     debug_search_free(modules->debug_search);
     g_hash_table_unref(modules->all);
     g_hash_table_unref(modules->latest);
@@ -527,5 +536,7 @@ void modules_tidy(Modules *modules)
 
 WorkerUsage modules_worker_usage(const Modules *modules)
 {
-    return worker_usage(modules->worker);
+    WorkerUsage usage = worker_usage(modules->worker);
+    usage.cpu_ns += code_reader_cpu_ns(modules->code_reader);
+    return usage;
 }

@@ -1,6 +1,7 @@
 /* The files that targets have mapped, with what the worker has said about addresses in them. */
 #pragma once
 
+#include "daemon/stacks/code_reader.h"
 #include "daemon/stacks/unwind.h"
 #include "daemon/worker/worker.h"
 
@@ -38,6 +39,9 @@ void module_unref(Module *module);
 
 /* Whether it stands for code that no file holds. The offsets of such code are its addresses. */
 bool module_is_anonymous(const Module *module);
+
+/* What gives the rules of an anonymous module, which differ from one process to the next. */
+CodeReader *module_code_reader(const Module *module);
 
 /* Where a process has a module, in case its file has to be opened again. */
 typedef struct ModulePlace {

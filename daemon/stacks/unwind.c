@@ -6,8 +6,6 @@
  */
 #include "daemon/stacks/unwind.h"
 
-#include "daemon/stacks/runtimes/frame_pointers.h"
-
 /* The largest frame that is searched for a return address before its frame pointer is trusted. */
 #define MAX_UNPROVEN_FRAME_BYTES 16384
 
@@ -29,11 +27,14 @@ typedef struct Walk {
     const StackCopy *copy;
     Unwound *unwound;
     TraceStackEnd end;
+    bool must_wait; /* for the CodeMap */
 
     /* The frame at hand. */
     uint64_t ip;
-    bool interrupted;  /* the ip is the next instruction to run, not a return address */
-    RegisterSet known; /* the registers that can be recovered */
+    bool interrupted; /* the ip is the next instruction to run, not a return address */
+    bool is_at_fiber_exit;
+    bool is_generated;
+    RegisterSet known;                      /* the registers that can be recovered */
     Register registers[REGISTER_COUNT + 1]; /* the last is RULE_BASE_CFA */
 } Walk;
 
@@ -137,9 +138,13 @@ static bool stack_address(Walk *walk, unsigned number, uint64_t *address)
 static bool take_return_address(Walk *walk)
 {
     const Register *reg = &walk->registers[REGISTER_IP];
-    if (!is_known(walk, REGISTER_IP) || reg->origin == ORIGIN_ADDRESS)
+    /* Only an expression can have computed a return address, and its walk is unrepeatable. */
+    if (!is_known(walk, REGISTER_IP) ||
+        (reg->origin == ORIGIN_ADDRESS && walk->unwound->repeatable))
         return stop(walk, STACK_CUT_NO_RULE);
-    if (reg->origin == ORIGIN_LIVE)
+    if (reg->origin == ORIGIN_ADDRESS)
+        walk->ip = reg->value;
+    else if (reg->origin == ORIGIN_LIVE)
         walk->ip = read_live_register(walk, reg->value, false);
     else if (!read_slot(walk, reg->value, false, &walk->ip))
         return false;
@@ -147,12 +152,47 @@ static bool take_return_address(Walk *walk)
     return true;
 }
 
+/* An expression may do anything with what it reads, so that is not noted in slots. */
+static bool peek_register(void *context, unsigned number, uint64_t *value)
+{
+    const Walk *walk = context;
+    if (number > RULE_BASE_CFA || !is_known(walk, number))
+        return false;
+    const Register *reg = &walk->registers[number];
+    if (number == REGISTER_IP)
+        *value = walk->ip;
+    else if (reg->origin == ORIGIN_SAVED)
+        return stack_copy_read(walk->copy, reg->value, value);
+    else
+        *value = reg->origin == ORIGIN_LIVE ? walk->copy->registers[reg->value] : reg->value;
+    return true;
+}
+
+static bool peek_word(void *walk, uint64_t address, uint64_t *word)
+{
+    return stack_copy_read(((const Walk *)walk)->copy, address, word);
+}
+
+/* A rule's value before its load, if it has one. */
+static bool evaluate(Walk *walk, const UnwindRule *rule, const RuleValue *value, uint64_t *result)
+{
+    if (value->base == RULE_BASE_EXPRESSION) {
+        ExpressionFrame frame = {peek_register, peek_word, walk};
+        walk->unwound->repeatable = false;
+        return rule_expression_evaluate(rule->operations, value->offset, &frame, result) ||
+               stop(walk, STACK_CUT_NO_RULE);
+    }
+    if (!stack_address(walk, value->base, result))
+        return false;
+    *result += value->offset;
+    return true;
+}
+
 static bool find_cfa(Walk *walk, const UnwindRule *rule)
 {
     uint64_t sp, cfa;
-    if (!stack_address(walk, REGISTER_SP, &sp) || !stack_address(walk, rule->cfa.base, &cfa))
+    if (!stack_address(walk, REGISTER_SP, &sp) || !evaluate(walk, rule, &rule->cfa, &cfa))
         return false;
-    cfa += rule->cfa.offset;
     if (rule->cfa.load && !read_slot(walk, cfa, true, &cfa))
         return false;
     cfa += rule->cfa_addend;
@@ -179,20 +219,25 @@ static bool is_already_restored(const Walk *walk, const RuleValue *value, uint64
            value->base == REGISTER_FP && base - sp >= walk->registers[RULE_BASE_CFA].value - sp;
 }
 
-static bool locate(Walk *walk, const RuleValue *value, Register *reg)
+static bool locate(Walk *walk, const UnwindRule *rule, const RuleValue *value, Register *reg)
 {
-    uint64_t base;
-    if (!value->load && value->offset == 0) {
+    uint64_t result;
+    if (!value->load && value->offset == 0 && value->base != RULE_BASE_EXPRESSION) {
         *reg = walk->registers[value->base];
         return is_known(walk, value->base);
     }
-    if (!stack_address(walk, value->base, &base))
+    if (!evaluate(walk, rule, value, &result))
         return false;
-    if (is_already_restored(walk, value, base))
+    if (is_already_restored(walk, value, result - value->offset))
         *reg = walk->registers[REGISTER_FP];
     else
-        *reg = (Register){value->load ? ORIGIN_SAVED : ORIGIN_ADDRESS, base + value->offset};
+        *reg = (Register){value->load ? ORIGIN_SAVED : ORIGIN_ADDRESS, result};
     return true;
+}
+
+static bool is_code(const Walk *walk, uint64_t address)
+{
+    return walk->code->contains(walk->code->context, address & CODE_ADDRESS_MASK);
 }
 
 static bool follow_rule(Walk *walk, const UnwindRule *rule)
@@ -206,75 +251,83 @@ static bool follow_rule(Walk *walk, const UnwindRule *rule)
     for (unsigned i = 0; i < rule->value_count; i++) {
         RegisterSet bit = REGISTER_BIT(rule->values[i].target);
         located[i] = (Register){0};
-        known = locate(walk, &rule->values[i], &located[i]) ? known | bit : known & ~bit;
+        known = locate(walk, rule, &rule->values[i], &located[i]) ? known | bit : known & ~bit;
     }
     walk->registers[REGISTER_SP] = walk->registers[RULE_BASE_CFA];
     for (unsigned i = 0; i < rule->value_count; i++)
         walk->registers[rule->values[i].target] = located[i];
     walk->known = known;
     walk->interrupted = rule->kind == RULE_SIGNAL;
-    return take_return_address(walk);
+    if (!take_return_address(walk))
+        return false;
+    if (rule->is_inferred)
+        return is_code(walk, walk->ip - 1) || stop_unrepeatably(walk, STACK_CUT_NO_RULE);
+    /* A coroutine library that plants no return address under a first function leaves a zero. */
+    return walk->ip != 0 || rule->kind != RULE_CALL || stop(walk, STACK_WHOLE);
 }
 
-static bool may_hold_return_address(const Walk *walk, uint64_t address, uint64_t size)
+/* Some prologues and epilogues take the return address off the stack for a moment. */
+static bool register_may_hold_return_address(Walk *walk)
 {
-    for (uint64_t offset = 0; offset < size; offset += WORD_BYTES) {
-        uint64_t word;
-        if (!stack_copy_read(walk->copy, address + offset, &word) ||
-            walk->code->contains(walk->code->context, word))
+    uint64_t value;
+    for (unsigned number = 0; walk->interrupted && number < REGISTER_COUNT; number++)
+        if (number != REGISTER_IP && peek_register(walk, number, &value) && is_code(walk, value))
             return true;
-    }
     return false;
 }
 
 /*
  * If this code keeps no frame pointer, the register is some ancestor's, and following it would skip
  * callers. Their return addresses would lie between sp and it, so that stretch has to be free of
- * code addresses. Where the code is known to keep one, only its first and last instructions are in
- * doubt, which leave one at sp, or just above the frame pointer that they have pushed.
+ * code addresses.
  *
  * The words searched are not slots. Finding none shows that the code at this ip owns the frame,
  * which holds for every stack; finding one may be the doing of a stale word, which does not.
  */
-static bool follow_frame_pointer(Walk *walk, bool prologue_known)
+static bool stack_proves_frame_pointer(Walk *walk)
 {
-    uint64_t sp, fp;
-    if (!stack_address(walk, REGISTER_SP, &sp) || !stack_address(walk, REGISTER_FP, &fp))
+    uint64_t sp, fp, word;
+    if (!peek_register(walk, REGISTER_SP, &sp) || !peek_register(walk, REGISTER_FP, &fp) ||
+        (fp - sp) % WORD_BYTES != 0 || fp - sp > MAX_UNPROVEN_FRAME_BYTES)
         return false;
-    uint64_t frame_bytes = fp - sp;
-    if (frame_bytes % WORD_BYTES != 0 ||
-        frame_bytes > (prologue_known ? INT32_MAX : MAX_UNPROVEN_FRAME_BYTES))
-        return stop(walk, STACK_CUT_NO_RULE);
-
-    uint64_t doubtful_bytes = frame_bytes;
-    if (prologue_known) {
-        uint64_t top = 0;
-        bool has_just_pushed = stack_copy_read(walk->copy, sp, &top) && top == fp;
-        doubtful_bytes = walk->interrupted ? MIN(frame_bytes, WORD_BYTES << has_just_pushed) : 0;
-    }
-    if (may_hold_return_address(walk, sp, doubtful_bytes))
-        return stop_unrepeatably(walk, STACK_CUT_NO_RULE);
-
-    UnwindRule rule = unwind_rule_for_frame_pointer();
-    if (!follow_rule(walk, &rule))
+    /* HotSpot's prologue copies sp to the frame pointer, and only then adds the frame's size. */
+    if (fp == sp && walk->interrupted && walk->is_generated)
         return false;
-    return walk->code->contains(walk->code->context, walk->ip - 1) ||
-           stop_unrepeatably(walk, STACK_CUT_NO_RULE);
+    for (uint64_t address = sp; address != fp; address += WORD_BYTES)
+        if (!stack_copy_read(walk->copy, address, &word) || is_code(walk, word))
+            return false;
+    return !register_may_hold_return_address(walk);
 }
 
-/*
- * The instructions do not show a frame here, but one may lie behind an indirect jump. Only the word
- * at sp can tell, so that is read as a slot.
- */
-static bool follow_frameless(Walk *walk)
+static bool follow_frame_pointer(Walk *walk)
 {
-    uint64_t sp, top;
-    if (!stack_address(walk, REGISTER_SP, &sp) || !read_slot(walk, sp, false, &top))
-        return false;
-    if (!walk->code->contains(walk->code->context, top))
-        return follow_frame_pointer(walk, true);
-    UnwindRule rule = unwind_rule_for_call(REGISTER_SP, CALL_PUSH_BYTES);
+    UnwindRule rule = unwind_rule_for_frame_pointer();
     return follow_rule(walk, &rule);
+}
+
+/* Code that keeps a frame pointer has set it up by the time that it calls, but perhaps no sooner.
+ */
+static bool follow_any_rule(Walk *walk, const UnwindRule *rule)
+{
+    if (rule->kind == RULE_UNSUPPORTED)
+        return stop(walk, STACK_CUT_NO_RULE);
+    if (rule->kind != RULE_NONE && rule->kind != RULE_FRAME_POINTER)
+        return follow_rule(walk, rule);
+    if ((rule->kind == RULE_FRAME_POINTER && !walk->interrupted) ||
+        stack_proves_frame_pointer(walk))
+        return follow_frame_pointer(walk);
+    return stop_unrepeatably(walk, STACK_CUT_NO_RULE);
+}
+
+/* Reading a process's code is dear, so that is left for a frame that the stack leaves in doubt. */
+static bool leave_generated_code(Walk *walk)
+{
+    if (stack_proves_frame_pointer(walk))
+        return follow_frame_pointer(walk);
+    const CodeMap *code = walk->code;
+    const UnwindRule *rule = code->read_rule(code->context, walk->ip, !walk->interrupted);
+    walk->must_wait = !rule;
+    return rule && follow_any_rule(walk, rule);
 }
 
 /* Whether the thread at a RULE_CLONE is the new one. A signal may have interrupted either. */
@@ -297,18 +350,30 @@ static bool step(Walk *walk, const CodeSite *site, uint32_t depth)
     if (site->unreadable)
         return site->provisional ? stop_unrepeatably(walk, STACK_CUT_NO_FILE)
                                  : stop(walk, STACK_CUT_NO_FILE);
-    if (kind == RULE_ROOT || (kind == RULE_CLONE && is_new_thread(walk)))
+    if (kind == RULE_ROOT || walk->is_at_fiber_exit || (kind == RULE_CLONE && is_new_thread(walk)))
         return stop(walk, STACK_WHOLE);
     if (depth == UNWIND_MAX_FRAMES)
         return stop(walk, STACK_CUT_DEPTH);
-    if (kind == RULE_UNSUPPORTED)
-        return stop(walk, STACK_CUT_NO_RULE);
-    if (kind == RULE_NONE && walk->interrupted && frame_may_be_frameless(site->frames[0]))
-        return follow_frameless(walk);
-    if (kind == RULE_NONE || kind == RULE_FRAME_POINTER)
-        return follow_frame_pointer(walk,
-                                    kind == RULE_FRAME_POINTER || walk->code->keeps_frame_pointers);
-    return follow_rule(walk, &site->rule);
+    walk->is_generated = site->is_generated;
+    return site->is_generated ? leave_generated_code(walk) : follow_any_rule(walk, &site->rule);
+}
+
+static bool find_site(Walk *walk, uint64_t address, const CodeSite **site)
+{
+    walk->must_wait = !walk->code->find(walk->code->context, address, site);
+    return !walk->must_wait && (*site || stop_unrepeatably(walk, STACK_CUT_UNMAPPED));
+}
+
+/* A call may be the last instruction of its function, so a caller is looked up inside the call. */
+static bool find_caller(Walk *walk, const CodeSite **site)
+{
+    if (!find_site(walk, walk->ip - !walk->interrupted, site))
+        return false;
+    ReturnKind kind = walk->interrupted ? RETURN_PLAUSIBLE : (*site)->rule.return_kind;
+    walk->is_at_fiber_exit = kind == RETURN_FIBER_EXIT;
+    if (walk->is_at_fiber_exit)
+        return find_site(walk, walk->ip, site);
+    return kind == RETURN_PLAUSIBLE || stop_unrepeatably(walk, STACK_CUT_NO_RULE);
 }
 
 /*
@@ -317,13 +382,11 @@ static bool step(Walk *walk, const CodeSite *site, uint32_t depth)
  */
 static bool find_leaf(Walk *walk, const CodeSite **site)
 {
-    const CodeMap *code = walk->code;
-    if (!code->find(code->context, walk->ip, site))
-        return false;
-    if (*site && !(*site)->rule.after_final_system_call)
-        return true;
+    bool is_found = find_site(walk, walk->ip, site);
+    if (walk->must_wait || (is_found && !(*site)->rule.after_final_system_call))
+        return is_found;
     walk->unwound->repeatable = false;
-    return !walk->copy->in_system_call || code->find(code->context, walk->ip - 1, site);
+    return walk->copy->in_system_call ? find_site(walk, walk->ip - 1, site) : is_found;
 }
 
 bool unwind_stack(const CodeMap *code, const StackCopy *copy, Unwound *unwound)
@@ -346,23 +409,17 @@ bool unwind_stack(const CodeMap *code, const StackCopy *copy, Unwound *unwound)
     const TraceFrame *frames[TRACE_MAX_DEPTH];
     uint32_t depth = 0, calls = 0;
     const CodeSite *site;
-    if (!find_leaf(&walk, &site))
-        return false;
-    while (site) {
+    for (bool goes_on = find_leaf(&walk, &site); goes_on;) {
         if (site->frame_count > TRACE_MAX_DEPTH - depth) {
             stop(&walk, STACK_CUT_DEPTH);
             break;
         }
         for (size_t i = 0; i < site->frame_count; i++)
             frames[depth++] = site->frames[i];
-        if (!step(&walk, site, ++calls))
-            break;
-        /* A call may be the last instruction of its function, so look inside the call. */
-        if (!code->find(code->context, walk.ip - !walk.interrupted, &site))
-            return false;
+        goes_on = step(&walk, site, ++calls) && find_caller(&walk, &site);
     }
-    if (!site)
-        stop_unrepeatably(&walk, STACK_CUT_UNMAPPED);
+    if (walk.must_wait)
+        return false;
 
     unwound->stack =
         trace_stack_intern(&(TraceStack){.end = walk.end, .depth = depth, .frames = frames});

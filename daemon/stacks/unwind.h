@@ -61,8 +61,9 @@ typedef struct Unwound {
 typedef struct CodeSite {
     const TraceFrame *const *frames; /* innermost first; all but the last are inlined */
     size_t frame_count;
-    bool unreadable;  /* its file could not be read, so it has no rule */
-    bool provisional; /* the file will be tried again */
+    bool unreadable;   /* its file could not be read, so it has no rule */
+    bool provisional;  /* the file will be tried again */
+    bool is_generated; /* no file holds it, so its rule comes from CodeMap.read_rule */
     UnwindRule rule;
 } CodeSite;
 
@@ -72,8 +73,9 @@ typedef struct CodeMap {
     bool (*find)(void *context, uint64_t address, const CodeSite **site);
     bool (*contains)(void *context, uint64_t address);
     void *context;
-    bool keeps_frame_pointers; /* in all the code that has no rules */
+    /* The rule for generated code at an exact address. NULL if it has to be waited for. */
+    const UnwindRule *(*read_rule)(void *context, uint64_t address, bool is_return);
 } CodeMap;
 
-/* Returns false, with nothing in `unwound` to release, if `find` did. */
+/* Returns false, with nothing in `unwound` to release, if an answer has to be waited for. */
 bool unwind_stack(const CodeMap *code, const StackCopy *copy, Unwound *unwound);

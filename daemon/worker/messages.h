@@ -19,6 +19,7 @@ typedef enum RequestKind {
     REQUEST_DESCRIBE,   /* comes with the file's descriptor, so the worker may drop any file */
     REQUEST_FORGET,     /* has no answer */
     REQUEST_FIND_SITES, /* like REQUEST_DESCRIBE, but has a SitesAnswer */
+    REQUEST_READ_CODE,  /* comes with a process's memory; the answer has only a rule */
 } RequestKind;
 
 /* The worker cannot open a separate debug file, so it asks for one until the daemon has no more. */
@@ -29,6 +30,13 @@ typedef enum DebugOffer {
     OFFER_NO_DWARF, /* and the file's own is not to be read either */
 } DebugOffer;
 
+typedef struct CodeRequest {
+    uint64_t address;
+    uint64_t mapping_start;
+    uint64_t mapping_end;
+    bool is_return;
+} CodeRequest;
+
 typedef struct WorkerRequest {
     uint32_t kind;
     uint32_t offer;
@@ -36,6 +44,7 @@ typedef struct WorkerRequest {
     uint64_t offset;
     uint32_t search; /* a SiteSearch */
     char pattern[MAX_PATTERN_BYTES];
+    CodeRequest code;
 } WorkerRequest;
 
 /* The strings are offsets into WorkerAnswer.text. */

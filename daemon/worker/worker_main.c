@@ -2,6 +2,7 @@
 #include "daemon/worker/worker_main.h"
 
 #include "daemon/worker/confine.h"
+#include "daemon/worker/generated_code.h"
 #include "daemon/worker/messages.h"
 #include "daemon/worker/parsed_files.h"
 #include "lib/base/fd.h"
@@ -105,6 +106,8 @@ static bool serve(ParsedFiles *files, const GError *unconfined)
     g_autoptr(GError) error = NULL;
     if (unconfined)
         g_snprintf(answer->problem, sizeof answer->problem, "the worker %s", unconfined->message);
+    else if (request.kind == REQUEST_READ_CODE)
+        answer->rule = generated_code_rule(descriptors.file, &request.code);
     else if (request.kind != REQUEST_GREET &&
              !describe(files, &request, &descriptors, answer, &error))
         g_strlcpy(answer->problem, error->message, sizeof answer->problem);

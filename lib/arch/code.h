@@ -7,6 +7,8 @@
 /* The length of the code at ld.so's entry point, which has neither rules nor a symbol. */
 #define ENTRY_CODE_BYTES 64
 
+/* Whether the bytes just before the address read as such an instruction. */
+bool code_follows_call(const Extent *code, uint64_t address);
 bool code_follows_system_call(const Extent *code, uint64_t address);
 
 /*
@@ -15,8 +17,8 @@ bool code_follows_system_call(const Extent *code, uint64_t address);
  */
 uint64_t code_before_clone(const Extent *code, uint64_t address);
 
-/* What a function's prologue says about an address in it. RULE_NONE if it is not the usual one. */
-UnwindRule code_rule_from_prologue(const Extent *code, uint64_t function, uint64_t address);
+/* Whether the prologue that saves the frame pointer, and points it there, is at the address. */
+bool code_sets_up_frame(const Extent *code, uint64_t address);
 
 /* Whether this is the byte before the code to which a signal handler returns. */
 bool code_precedes_signal_return(const Extent *code, uint64_t address);

@@ -22,11 +22,12 @@ typedef struct Instruction {
     uint64_t references[8]; /* addresses that its operands name, other than `target` */
 } Instruction;
 
-typedef struct InstructionReader InstructionReader;
-
-/* Only in code that `is_at_fixed_address` can a plain number be an address. NULL on failure. */
-InstructionReader *instruction_reader_new(bool is_at_fixed_address);
-void instruction_reader_free(InstructionReader *reader);
+/* Start with all zero but the first field. */
+typedef struct InstructionReader {
+    bool is_at_fixed_address; /* only in such code can a plain number be an address */
+    uint64_t next_address;
+    unsigned since_table_load; /* in instructions */
+} InstructionReader;
 
 /* Takes the first instruction off `code`. Returns false if it is not one. */
 bool instruction_reader_next(InstructionReader *reader, Extent *code, Instruction *instruction);
@@ -42,5 +43,3 @@ typedef uint64_t (*VariableFinder)(void *context, const char *name);
 /* Reads the assembler operand of a USDT probe at `site` into the fields that say where it is. */
 bool operand_parse(const char *text, uint64_t site, VariableFinder find, void *context,
                    struct probe_argument *argument);
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(InstructionReader, instruction_reader_free)

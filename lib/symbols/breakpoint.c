@@ -16,11 +16,11 @@ static bool is_in_code(const ElfImage *image, uint64_t address)
 static bool is_inside_instruction(const ElfImage *image, uint64_t address)
 {
     Extent code = elf_image_function(image, address);
-    g_autoptr(InstructionReader) reader = instruction_reader_new(false);
-    if (!extent_holds(&code, address, 1) || !reader)
+    if (!extent_holds(&code, address, 1))
         return false;
+    InstructionReader reader = {0};
     Instruction instruction;
-    while (code.address < address && instruction_reader_next(reader, &code, &instruction))
+    while (code.address < address && instruction_reader_next(&reader, &code, &instruction))
         continue;
     return code.address > address;
 }

@@ -1,9 +1,11 @@
 #include "lib/symbols/cfi.h"
 
+#include "lib/symbols/cfi_expression.h"
+
 #include <dwarf.h>
 #include <glib.h>
 
-#define BASE_CONSTANT (RULE_BASE_CFA + 1)
+#define BASE_CONSTANT (RULE_BASE_EXPRESSION + 1)
 #define MAX_TERMS 8
 
 /* A value in a DWARF expression whose registers are not known yet. */
@@ -103,8 +105,9 @@ static bool fits_32_bits(uint64_t value)
     return (int64_t)value == (int32_t)value;
 }
 
+/* Reduces an expression to a register, an offset, a load and an addend, if it is no more. */
 static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, RuleValue *value,
-                     int32_t *addend)
+                     int64_t *addend)
 {
     Evaluation evaluation = {.address = address};
     for (size_t i = 0; i < count; i++)
@@ -116,21 +119,33 @@ static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, RuleVa
     if (top->base == BASE_CONSTANT || !fits_32_bits(top->offset) || !fits_32_bits(top->addend))
         return false;
     *value = (RuleValue){.base = top->base, .load = top->load, .offset = (int32_t)top->offset};
-    *addend = (int32_t)top->addend;
+    *addend = (int64_t)top->addend;
     return true;
 }
 
-static bool evaluate_location(const Dwarf_Op *ops, size_t count, uint64_t address, RuleValue *value)
+/* The expression gives the address of a register's value, unless its last operation says not. */
+static bool evaluate_location(UnwindRule *rule, const Dwarf_Op *ops, size_t count, uint64_t address,
+                              RuleValue *value)
 {
-    int32_t addend;
-    if (!evaluate(ops, count, address, value, &addend) || addend != 0)
+    bool is_address = ops[count - 1].atom != DW_OP_stack_value && ops[count - 1].atom != DW_OP_regx;
+    int64_t addend;
+    bool is_simple = evaluate(ops, count, address, value, &addend) && addend == 0 &&
+                     !(is_address && value->load);
+    if (!is_simple && !cfi_expression_add(rule, ops, count, value))
         return false;
-    if (ops[count - 1].atom == DW_OP_stack_value || ops[count - 1].atom == DW_OP_regx)
-        return true;
-    if (value->load)
-        return false;
-    value->load = true;
+    value->load |= is_address;
     return true;
+}
+
+static bool evaluate_cfa(UnwindRule *rule, Dwarf_Frame *frame, uint64_t address)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0)
+        return false;
+    if (evaluate(ops, count, address, &rule->cfa, &rule->cfa_addend))
+        return rule->cfa.base != RULE_BASE_CFA;
+    return cfi_expression_add(rule, ops, count, &rule->cfa);
 }
 
 static bool equals_cfa(const UnwindRule *rule, const RuleValue *value)
@@ -155,11 +170,15 @@ static void add_register(UnwindRule *rule, Dwarf_Frame *frame, unsigned number, 
         /* The return address is still in the register in which the call left it. */
         rule->values[rule->value_count++] = (RuleValue){.target = number, .base = column};
     } else if (count == 0) {
-        /* libdw 0.188 calls rbx undefined when no rule mentions it, so the ABI decides. */
-        rule->unchanged |= CALLEE_SAVED_REGISTERS & REGISTER_BIT(number);
+        /*
+         * Even a scratch register is taken to be unchanged. A caller's rule uses one only if the
+         * caller knows that this function leaves it alone, as in OpenSSL's assembly.
+         */
         if (number == REGISTER_IP)
             rule->kind = ops ? RULE_ROOT : RULE_UNSUPPORTED;
-    } else if (!evaluate_location(ops, count, address, &value)) {
+        else
+            rule->unchanged |= REGISTER_BIT(number);
+    } else if (!evaluate_location(rule, ops, count, address, &value)) {
         if (number == REGISTER_IP || number == REGISTER_SP)
             rule->kind = RULE_UNSUPPORTED;
     } else if (number != REGISTER_SP || !equals_cfa(rule, &value)) {
@@ -180,11 +199,7 @@ UnwindRule cfi_rule(Dwarf_CFI *cfi, uint64_t address)
         return (UnwindRule){.kind = RULE_UNSUPPORTED};
 
     UnwindRule rule = {.kind = signal ? RULE_SIGNAL : RULE_CALL};
-    Dwarf_Op *ops;
-    size_t count;
-    if (dwarf_frame_cfa(frame, &ops, &count) != 0 ||
-        !evaluate(ops, count, address, &rule.cfa, &rule.cfa_addend) ||
-        rule.cfa.base == RULE_BASE_CFA)
+    if (!evaluate_cfa(&rule, frame, address))
         rule = (UnwindRule){.kind = RULE_UNSUPPORTED};
     /* The return address comes last, so a root is one whatever else could not be expressed. */
     for (unsigned number = 0; number < REGISTER_COUNT; number++)

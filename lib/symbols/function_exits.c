@@ -8,7 +8,7 @@
 typedef struct Sweep {
     ElfFile *file;
     uint64_t entry;
-    InstructionReader *reader;
+    InstructionReader reader;
     GArray *pieces; /* of Extent: the function, its cold part, and what those jump to */
     GHashTable *instructions;
     GArray *targets;    /* of jumps */
@@ -18,7 +18,6 @@ typedef struct Sweep {
 
 static void sweep_clear(Sweep *sweep)
 {
-    instruction_reader_free(sweep->reader);
     g_array_unref(sweep->pieces);
     g_hash_table_unref(sweep->instructions);
     g_array_unref(sweep->targets);
@@ -150,7 +149,7 @@ static bool sweep_piece(Sweep *sweep, Extent piece, GError **error)
 {
     while (piece.size) {
         Instruction instruction;
-        if (!instruction_reader_next(sweep->reader, &piece, &instruction))
+        if (!instruction_reader_next(&sweep->reader, &piece, &instruction))
             return refuse_unclear(error);
         if (g_hash_table_add(sweep->instructions, GSIZE_TO_POINTER(instruction.address)) &&
             !examine(sweep, &instruction, error))
@@ -161,8 +160,6 @@ static bool sweep_piece(Sweep *sweep, Extent piece, GError **error)
 
 static bool sweep_all(Sweep *sweep, GError **error)
 {
-    if (!sweep->reader)
-        return fail(error, ERROR_FAILED, "the disassembler did not start");
     if (!follow(sweep, sweep->entry))
         return fail(error, ERROR_UNSUPPORTED, "the file does not say where it ends");
     for (guint i = 0; i < sweep->pieces->len; i++)
@@ -195,7 +192,7 @@ GArray *function_exits(ElfFile *file, uint64_t entry, GError **error)
     g_auto(Sweep) sweep = {
         .file = file,
         .entry = entry,
-        .reader = instruction_reader_new(file->image.header.e_type == ET_EXEC),
+        .reader = {file->image.header.e_type == ET_EXEC},
         .pieces = g_array_new(false, false, sizeof(Extent)),
         .instructions = g_hash_table_new(NULL, NULL),
         .targets = g_array_new(false, false, sizeof(uint64_t)),

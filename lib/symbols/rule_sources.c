@@ -63,11 +63,11 @@ static UnwindRule clone_rule(ElfFile *file, const Extent *code, uint64_t address
     return rule;
 }
 
-/* Code for glibc has rules, unless it is hand-written or generated and follows no convention. */
-static bool is_built_for_glibc(const ElfFile *file)
+/* A symbol without a size may be a label, and a cold part starts with its function's frame. */
+static uint64_t start_of(const Symbol *function)
 {
-    return elf_image_section(&file->image, ".note.ABI-tag").size > 0 ||
-           elf_image_section(&file->image, ".gnu.version_r").size > 0;
+    return function->name && function->size && !strstr(function->name, ".cold") ? function->start
+                                                                                : 0;
 }
 
 static UnwindRule inferred_rule(ElfFile *file, const Extent *code, uint64_t address)
@@ -75,33 +75,60 @@ static UnwindRule inferred_rule(ElfFile *file, const Extent *code, uint64_t addr
     Symbol function = elf_file_symbol(file, address);
     if (is_entry_code(file, code, address, &function))
         return (UnwindRule){.kind = RULE_ROOT};
-    /* Go's own linker drops the rules of the C code that it links. */
-    if (!is_built_for_glibc(file) || file->go) {
-        UnwindRule rule = code_flow_rule(code, function.start, address);
-        if (rule.kind != RULE_NONE)
-            return rule;
-    }
-    if (!function.name)
+    CodePlace place = {.function = start_of(&function)};
+    if (!code_place_of(code, address, &place))
         return (UnwindRule){.kind = RULE_NONE};
-    if (file->runtimes->role_of(function.name) == ROLE_BUILTIN &&
-        code_flow_has_frame(code, function.start, address))
-        return unwind_rule_for_frame_pointer();
-    return code_rule_from_prologue(code, function.start, address);
+    UnwindRule rule = code_flow_rule(code, place);
+    if (rule.kind == RULE_NONE && code_sets_up_frame(code, place.function))
+        rule.kind = RULE_FRAME_POINTER;
+    return rule;
+}
+
+/* Assembly often states less than it does, and some compilers leave their epilogues out. */
+static UnwindRule checked_rule(ElfFile *file, const Extent *code, uint64_t address)
+{
+    UnwindRule rule = stated_rule(file, address);
+    CodePlace place = {0};
+    if (rule.kind == RULE_CALL && code_place_of(code, address, &place)) {
+        Extent function = elf_image_function(&file->image, address);
+        code_flow_check_rule(&function, place, &rule);
+    }
+    return rule;
+}
+
+/* Code that is returned to with no call, and never returns in turn, is where a fiber ends. */
+static ReturnKind return_kind(ElfFile *file, const Extent *code, uint64_t address)
+{
+    if (code_follows_call(code, address))
+        return RETURN_PLAUSIBLE;
+    Extent function = elf_image_function(&file->image, address);
+    bool is_bounded = extent_holds(&function, address, 1);
+    return code_flow_never_returns(is_bounded ? &function : code, address) ? RETURN_FIBER_EXIT
+                                                                           : RETURN_FALSE;
 }
 
 static UnwindRule find_rule(ElfFile *file, const Extent *code, uint64_t address)
 {
+    /* The kernel and Go's runtime plant return addresses of their own, and have rules for them. */
     UnwindRule rule = code_rule_for_signal_return(code, address);
     GoFunction function;
-    if (rule.kind == RULE_NONE && go_table_find(file->go, address, &function))
+    if (rule.kind != RULE_NONE)
+        return rule;
+    if (go_table_find(file->go, address, &function))
         return go_rule(file->go, &function, file->runtimes->role_of(function.name), code, address);
-    if (rule.kind == RULE_NONE)
-        rule = stated_rule(file, address);
+
+    rule = checked_rule(file, code, address);
     if (rule.kind == RULE_NONE)
         rule = clone_rule(file, code, address);
     if (rule.kind == RULE_NONE)
         rule = linkage_table_rule(file, address);
-    return rule.kind == RULE_NONE ? inferred_rule(file, code, address) : rule;
+    if (rule.kind == RULE_NONE || rule.kind == RULE_UNSUPPORTED) {
+        UnwindRule inferred = inferred_rule(file, code, address);
+        rule = inferred.kind == RULE_NONE ? rule : inferred;
+    }
+    if (rule.kind != RULE_SIGNAL)
+        rule.return_kind = return_kind(file, code, address + 1);
+    return rule;
 }
 
 UnwindRule elf_file_rule(ElfFile *file, uint64_t offset)
@@ -121,6 +148,7 @@ UnwindRule elf_file_rule(ElfFile *file, uint64_t offset)
     if (code_follows_system_call(&code, address)) {
         /* libdw does not tell where a function's rules end, but a change of either shows it. */
         UnwindRule before = find_rule(file, &code, address - 1);
+        before.return_kind = rule.return_kind;
         rule.after_final_system_call =
             memcmp(&before, &rule, sizeof rule) != 0 ||
             elf_file_symbol(file, address - 1).start != elf_file_symbol(file, address).start;

@@ -10,7 +10,6 @@ typedef enum FunctionRole {
     ROLE_INJECTED, /* a signal handler has made it look as if the interrupted code called it */
     ROLE_BORROWER, /* it calls C or the vDSO on another stack, with its own sp kept in a register */
     ROLE_CLONE,    /* it starts a thread */
-    ROLE_BUILTIN,  /* it has no rules, and sets up a frame only on the paths that need one */
 } FunctionRole;
 
 /* A runtime whose tasks are timed by probing the functions that poll and wake them. */

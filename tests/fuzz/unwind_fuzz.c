@@ -5,6 +5,8 @@
 #include "daemon/stacks/unwind.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <dwarf.h>
+
 /* Site i is at the addresses from CODE_START + 16i. */
 #define CODE_START 0x1000
 #define SITE_BYTES 16
@@ -25,10 +27,10 @@ typedef struct Scene {
 
 enum {
     SCENE_IN_SYSTEM_CALL = 1,
-    SCENE_KEEPS_FRAME_POINTERS = 2,
     SITE_UNREADABLE = 1,
     SITE_PROVISIONAL = 2,
     SITE_INLINED = 4,
+    SITE_GENERATED = 8,
 };
 
 static const TraceFrame *frames[SITE_COUNT][MAX_INLINED];
@@ -45,6 +47,11 @@ static bool find(void *sites, uint64_t address, const CodeSite **site)
     return true;
 }
 
+static const UnwindRule *read_rule(void *sites, uint64_t address, G_GNUC_UNUSED bool is_return)
+{
+    return &((const CodeSite *)sites)[address / SITE_BYTES % SITE_COUNT].rule;
+}
+
 static void unwind(const Scene *scene, const uint8_t *stack, size_t size, Unwound *unwound)
 {
     CodeSite sites[SITE_COUNT];
@@ -54,9 +61,10 @@ static void unwind(const Scene *scene, const uint8_t *stack, size_t size, Unwoun
             .frame_count = scene->site_flags[i] & SITE_INLINED ? MAX_INLINED : 1,
             .unreadable = scene->site_flags[i] & SITE_UNREADABLE,
             .provisional = scene->site_flags[i] & SITE_PROVISIONAL,
+            .is_generated = scene->site_flags[i] & SITE_GENERATED,
             .rule = unwind_rule_is_valid(&scene->rules[i]) ? scene->rules[i] : (UnwindRule){0},
         };
-    CodeMap code = {find, contains, sites, scene->flags & SCENE_KEEPS_FRAME_POINTERS};
+    CodeMap code = {find, contains, sites, read_rule};
 
     uint64_t start = scene->registers[REGISTER_SP] - RED_ZONE_BYTES;
     size_t before = MIN(scene->hole_bytes ? scene->hole_offset : size, size);
@@ -123,6 +131,12 @@ static void add_seed(RuleKind leaf, unsigned depth)
         scene.rules[i].kind = i % RULE_KIND_COUNT;
         scene.rules[i].cfa.base = i % 2 ? REGISTER_FP : REGISTER_SP;
     }
+    if (leaf == RULE_CLONE) {
+        scene.rules[leaf].cfa = (RuleValue){.base = RULE_BASE_EXPRESSION};
+        ExpressionWriter writer = {scene.rules[leaf].operations};
+        expression_add(&writer, DW_OP_regx, REGISTER_FP);
+        expression_add_offset(&writer, 16);
+    }
     GString *seed = g_string_new_len((const char *)&scene, sizeof scene);
     g_string_append_len(seed, (const char[RED_ZONE_BYTES]){0}, RED_ZONE_BYTES);
     for (unsigned i = 1; i <= depth; i++) {
@@ -137,8 +151,7 @@ void fuzz_set_up(void)
 {
     for (size_t i = 0; i < SITE_COUNT; i++)
         for (size_t k = 0; k < MAX_INLINED; k++)
-            frames[i][k] = trace_frame_intern(
-                &(TraceFrame){.function = i % 2 ? "caller" : "Builtins_", .offset = i});
+            frames[i][k] = trace_frame_intern(&(TraceFrame){.function = "caller", .offset = i});
     for (RuleKind leaf = 0; leaf < RULE_KIND_COUNT; leaf++)
         add_seed(leaf, 4);
     add_seed(RULE_CALL, UNWIND_MAX_FRAMES);

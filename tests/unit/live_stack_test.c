@@ -1,12 +1,11 @@
 /* Unwinds children of this program, stopped by ptrace, with the real worker. */
-#include "tests/unit/unwinding.h"
+#include "tests/unit/shadow_stack.h"
 
 #include <execinfo.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 #define OPAQUE __attribute__((noinline, used))
@@ -84,17 +83,6 @@ static void end_child(pid_t child)
 {
     kill(child, SIGKILL);
     wait_for(child);
-}
-
-static StackCopy registers_of(pid_t thread)
-{
-    struct user_regs_struct r;
-    g_assert_no_errno(ptrace(PTRACE_GETREGS, thread, NULL, &r));
-    return (StackCopy){
-        .registers = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10,
-                      r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
-        .in_system_call = (int64_t)r.orig_rax >= 0,
-    };
 }
 
 static const TraceStack *stack_of(Unwinding *unwinding, pid_t thread)
@@ -307,8 +295,9 @@ static void under_an_ancestors_frame_pointer(void)
 UNWINDING_TEST(test_an_ancestors_frame_pointer_is_not_followed)
 {
     pid_t child = start_child(unwinding, under_an_ancestors_frame_pointer);
-    assert_stack(stack_of(unwinding, child), STACK_CUT_NO_RULE,
-                 "*;stop_here;call_without_frame_pointer;");
+    assert_stack(
+        stack_of(unwinding, child), STACK_WHOLE,
+        "*;stop_here;call_without_frame_pointer;easily_skipped;call_with_frame_pointer;*;_start;");
     end_child(child);
 }
 

@@ -2,11 +2,10 @@
 
 #include "daemon/stacks/runtimes/tokio.h"
 
-#include <fnmatch.h>
 #include <glib.h>
 
 static const struct {
-    const char *pattern;
+    const char *name;
     FunctionRole role;
 } roles[] = {
     /*
@@ -14,31 +13,20 @@ static const struct {
      * the stack that it moves to. The other stack is elsewhere, and may be in use on another
      * thread.
      */
-    {"runtime.goexit", ROLE_ROOT},
-    {"runtime.mstart", ROLE_ROOT},
-    {"runtime.rt0_go", ROLE_ROOT},
-    {"runtime.mcall", ROLE_ROOT},
-    {"runtime.morestack", ROLE_ROOT},
-    {"runtime.systemstack", ROLE_ROOT},
-    {"runtime.asmcgocall", ROLE_ROOT},
-    {"runtime.cgocallback", ROLE_ROOT},
-    {"runtime.gogo", ROLE_ROOT},
-    {"gogo", ROLE_ROOT},
-    {"runtime.sigtramp", ROLE_HANDLER},
-    {"runtime.asyncPreempt", ROLE_INJECTED},
-    {"runtime.sigpanic", ROLE_INJECTED},
-    {"runtime.clone", ROLE_CLONE},
-    {"runtime.nanotime1", ROLE_BORROWER},
-    {"runtime.walltime1", ROLE_BORROWER},
-
-    /* V8 */
-    {"Builtins_*", ROLE_BUILTIN},
+    {"runtime.goexit", ROLE_ROOT},        {"runtime.mstart", ROLE_ROOT},
+    {"runtime.rt0_go", ROLE_ROOT},        {"runtime.mcall", ROLE_ROOT},
+    {"runtime.morestack", ROLE_ROOT},     {"runtime.systemstack", ROLE_ROOT},
+    {"runtime.asmcgocall", ROLE_ROOT},    {"runtime.cgocallback", ROLE_ROOT},
+    {"runtime.gogo", ROLE_ROOT},          {"gogo", ROLE_ROOT},
+    {"runtime.sigtramp", ROLE_HANDLER},   {"runtime.asyncPreempt", ROLE_INJECTED},
+    {"runtime.sigpanic", ROLE_INJECTED},  {"runtime.clone", ROLE_CLONE},
+    {"runtime.nanotime1", ROLE_BORROWER}, {"runtime.walltime1", ROLE_BORROWER},
 };
 
 static FunctionRole role_of(const char *symbol)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(roles); i++)
-        if (fnmatch(roles[i].pattern, symbol, 0) == 0)
+        if (g_str_equal(roles[i].name, symbol))
             return roles[i].role;
     return ROLE_ORDINARY;
 }

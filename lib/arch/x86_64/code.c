@@ -9,6 +9,7 @@
 #define PUSH_RBP "\x55"
 #define MOV_RSP_TO_RDI "\x48\x89\xe7"
 #define MOV_RSP_TO_RBP "\x48\x89\xe5"
+#define MOV_RBP_FROM_RSP "\x48\x8b\xec" /* the same, as the JVM encodes it */
 #define MOV_CLONE_TO_EAX "\xb8\x38\x00\x00\x00"
 #define MOV_CLONE3_TO_EAX "\xb8\xb3\x01\x00\x00"
 #define TEST_RAX "\x48\x85\xc0"
@@ -74,14 +75,11 @@ bool code_passes_stack_pointer(const Extent *code, uint64_t function)
     return false;
 }
 
-UnwindRule code_rule_from_prologue(const Extent *code, uint64_t function, uint64_t address)
+bool code_sets_up_frame(const Extent *code, uint64_t address)
 {
-    uint64_t push = function + (MATCHES(code, function, ENDBR64) ? LENGTH(ENDBR64) : 0);
-    if (!MATCHES(code, push, PUSH_RBP MOV_RSP_TO_RBP))
-        return (UnwindRule){.kind = RULE_NONE};
-    if (address < push + LENGTH(PUSH_RBP MOV_RSP_TO_RBP))
-        return unwind_rule_for_call(REGISTER_SP, address <= push ? 8 : 16);
-    return (UnwindRule){.kind = RULE_FRAME_POINTER};
+    address += MATCHES(code, address, ENDBR64) ? LENGTH(ENDBR64) : 0;
+    return MATCHES(code, address, PUSH_RBP MOV_RSP_TO_RBP) ||
+           MATCHES(code, address, PUSH_RBP MOV_RBP_FROM_RSP);
 }
 
 /* The handler's return leaves sp at the context that the kernel saved. */

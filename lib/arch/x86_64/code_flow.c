@@ -1,310 +1,502 @@
 /*
- * A path from an address to a `ret`, or from its function's start to it, shows how deep the frame
- * is there. The danger is a call that never returns, after which a path runs into unrelated code.
- * So paths with fewer calls come first, each call must find the stack aligned as the ABI demands,
- * and where both kinds of path exist they must agree.
+ * Two kinds of path show how deep a frame is at some place: those from there to a `ret`, and those
+ * from its function's start to there. A path to a `ret` that makes no call is proof, since it does
+ * what the processor will do. One that passes a call may run into unrelated code, if that call
+ * never returns, so it counts only if its calls were aligned as the ABI demands and no other path
+ * disagrees.
  */
 #include "lib/arch/code_flow.h"
 
-#include <capstone/capstone.h>
+#include "lib/arch/code.h"
+#include "lib/arch/x86_64/paths.h"
+
+#include <dwarf.h>
 #include <glib.h>
 
-#define MAX_STEPS 4096
-#define MAX_FUNCTION_BYTES 1024 /* searched for a start that no symbol gives */
+#define MAX_STEPS 20000
+#define STEPS_AFTER_AN_ANSWER 200 /* in which another path may contradict it */
+#define STEPS_FOR_A_CHECK 400
+#define MAX_FUNCTION_BYTES 8192 /* searched for a start that no symbol gives */
 #define MAX_SEARCHED_BYTES (4 << 20)
-#define SWEEP_BYTES 96
-#define MAX_INSTRUCTION_BYTES 15
-#define UNKNOWN REGISTER_COUNT
+#define MAX_STARTS_TRIED 3
+#define WORD_BYTES 8
 
-/* A register's value, in terms of sp and fp where the path began. */
-typedef struct Value {
-    unsigned base;
-    int64_t offset;
-    bool load;
-} Value;
+#define NO_RULE ((UnwindRule){.kind = RULE_NONE})
 
-typedef struct Path {
-    uint64_t address;
-    Value sp, fp;
-    Value saved_at;       /* where the first fp was pushed */
-    uint16_t call_phases; /* a bit for sp's offset modulo 16 at each call */
-} Path;
-
-typedef struct Decoder {
-    const Extent *code;
-    csh handle;
-    cs_insn *instruction;
-} Decoder;
-
-static const Value unknown = {UNKNOWN}, first_fp = {REGISTER_FP};
-
-static bool same_value(Value a, Value b)
+static bool same_cfa_register(const UnwindRule *a, const UnwindRule *b)
 {
-    return a.base != UNKNOWN && a.base == b.base && a.offset == b.offset && a.load == b.load;
+    return a->cfa.base == b->cfa.base && a->cfa.load == b->cfa.load;
 }
 
-static Value plus(Value value, int64_t amount)
+static bool same_cfa(const UnwindRule *a, const UnwindRule *b)
 {
-    bool known = value.base != UNKNOWN && !value.load && amount == (int32_t)amount;
-    return known ? (Value){value.base, value.offset + amount} : unknown;
+    return same_cfa_register(a, b) && a->cfa.offset == b->cfa.offset &&
+           a->cfa_addend == b->cfa_addend;
 }
 
-/* Moves `address` past the instruction. */
-static bool decode(const Decoder *decoder, uint64_t *address)
+static bool contradict(const UnwindRule *a, const UnwindRule *b)
 {
-    if (!extent_holds(decoder->code, *address, 1))
+    return a->kind == RULE_CALL && b->kind == RULE_CALL && same_cfa_register(a, b) &&
+           !same_cfa(a, b);
+}
+
+static bool is_from_sp(const UnwindRule *rule)
+{
+    return rule->cfa.base == REGISTER_SP && !rule->cfa.load;
+}
+
+static UnwindRule rule_with_cfa(Value cfa)
+{
+    if (cfa.base >= BASE_UNKNOWN || cfa.loads > 1 ||
+        (cfa.base == REGISTER_SP && !cfa.loads && (cfa.offset < 0 || cfa.offset % WORD_BYTES)))
+        return NO_RULE;
+    return (UnwindRule){
+        .kind = RULE_CALL,
+        .is_inferred = true,
+        .cfa = {.base = cfa.base, .load = cfa.loads, .offset = cfa.offset},
+        .cfa_addend = cfa.addend,
+    };
+}
+
+/* Adds that the caller's register has a value, if that is a register's or a stack word's. */
+static bool add_value(UnwindRule *rule, Value cfa, unsigned target, Value value)
+{
+    Value address = value_address(value);
+    int64_t distance;
+    RuleValue found = {.target = target, .load = true};
+    if (value_equal(value, (Value){target})) {
+        rule->unchanged |= REGISTER_BIT(target);
+        return true;
+    }
+    if (value.base < BASE_UNKNOWN && value.base != REGISTER_SP &&
+        value_equal(value, (Value){value.base})) {
+        found = (RuleValue){.target = target, .base = value.base};
+    } else if (value_distance(address, cfa, &distance) && distance == (int32_t)distance) {
+        found.base = RULE_BASE_CFA;
+        found.offset = (int32_t)distance;
+    } else if ((address.base == REGISTER_SP || address.base == REGISTER_FP) && !address.loads) {
+        found.base = address.base;
+        found.offset = address.offset;
+    } else {
         return false;
-    const uint8_t *bytes = decoder->code->bytes + (*address - decoder->code->address);
-    size_t size = decoder->code->size - (*address - decoder->code->address);
-    return cs_disasm_iter(decoder->handle, &bytes, &size, address, decoder->instruction);
-}
-
-/* Decodes from `next` on. Returns the start of the instruction that holds `address`, or 0. */
-static uint64_t sweep(const Decoder *decoder, uint64_t next, uint64_t address)
-{
-    for (uint64_t start = next; decode(decoder, &next); start = next)
-        if (next > address)
-            return start;
-    return 0;
-}
-
-/*
- * The start of the instruction that holds a byte, which is left decoded, or 0. One of the sweeps
- * begins at a true boundary. The others mostly fall into step with it; if not, nothing is certain.
- */
-static uint64_t instruction_at(const Decoder *decoder, uint64_t address)
-{
-    uint64_t first = address - MIN(SWEEP_BYTES, address - decoder->code->address), agreed = 0;
-    unsigned sweeps = first == decoder->code->address ? 1 : MAX_INSTRUCTION_BYTES;
-    for (unsigned i = 0; i < sweeps; i++) {
-        uint64_t start = sweep(decoder, first + i, address);
-        if (start && agreed && start != agreed)
-            return 0;
-        agreed = start ?: agreed;
     }
-    return agreed ? sweep(decoder, agreed, address) : 0;
+    rule->values[rule->value_count++] = found;
+    return true;
 }
 
-static Value *tracked(Path *path, unsigned reg)
+/* From the place onward */
+
+static void add_term(ExpressionWriter *writer, Value term)
 {
-    if (reg == X86_REG_RSP || reg == X86_REG_ESP)
-        return &path->sp;
-    bool is_fp =
-        reg == X86_REG_RBP || reg == X86_REG_EBP || reg == X86_REG_BP || reg == X86_REG_BPL;
-    return is_fp ? &path->fp : NULL;
+    expression_add(writer, DW_OP_regx, term.base);
+    expression_add_offset(writer, term.offset);
+    if (term.loads > 0)
+        expression_add(writer, DW_OP_deref_size, WORD_BYTES);
+    expression_add_offset(writer, term.addend);
+    if (term.loads > 1)
+        expression_add(writer, DW_OP_deref_size, WORD_BYTES);
 }
 
-static Value value_of(const Path *path, unsigned reg)
+static UnwindRule rule_with_sum(const FrameState *state, int64_t addend)
 {
-    return reg == X86_REG_RSP ? path->sp : reg == X86_REG_RBP ? path->fp : unknown;
+    UnwindRule rule = rule_with_cfa((Value){REGISTER_SP});
+    ExpressionWriter writer = {rule.operations};
+    add_term(&writer, state->terms[0]);
+    add_term(&writer, state->terms[1]);
+    expression_add(&writer, DW_OP_plus, 0);
+    rule.cfa.base = RULE_BASE_EXPRESSION;
+    rule.cfa_addend = addend;
+    rule.operation_count = writer.count + 1;
+    return rule;
 }
 
-static void pop(Path *path, Value *target)
+/* The rule for the start of a path that is about to return, with its return address at `top`. */
+static UnwindRule rule_from_exit(const FrameState *state, Value top)
 {
-    Value popped = plus(path->sp, 0);
-    popped.load = true;
-    if (same_value(path->sp, path->saved_at))
-        popped = first_fp;
-    path->sp = plus(path->sp, 8);
-    if (target)
-        *target = popped;
-}
-
-static Value result_of(const Path *path, const cs_insn *instruction)
-{
-    const cs_x86_op *target = &instruction->detail->x86.operands[0], *source = target + 1;
-    unsigned id = instruction->id;
-    if (id == X86_INS_MOV && source->type == X86_OP_REG)
-        return value_of(path, source->reg);
-    if (id == X86_INS_LEA && source->mem.index == X86_REG_INVALID && target->size == 8)
-        return plus(value_of(path, source->mem.base), source->mem.disp);
-    if ((id == X86_INS_ADD || id == X86_INS_SUB) && source->type == X86_OP_IMM)
-        return plus(value_of(path, target->reg), id == X86_INS_ADD ? source->imm : -source->imm);
-    return unknown;
-}
-
-static void execute(Path *path, const cs_insn *instruction)
-{
-    const cs_x86 *x86 = &instruction->detail->x86;
-    bool to_register = x86->op_count > 0 && x86->operands[0].type == X86_OP_REG;
-    Value *target = to_register ? tracked(path, x86->operands[0].reg) : NULL;
-    switch (instruction->id) {
-    case X86_INS_PUSH:
-    case X86_INS_PUSHFQ:
-        path->sp = plus(path->sp, -8);
-        if (target == &path->fp && same_value(path->fp, first_fp) && path->saved_at.base == UNKNOWN)
-            path->saved_at = path->sp;
-        break;
-    case X86_INS_POP:
-    case X86_INS_POPFQ:
-        pop(path, target);
-        break;
-    case X86_INS_LEAVE:
-        path->sp = path->fp;
-        pop(path, &path->fp);
-        break;
-    case X86_INS_CALL:
-        if (path->sp.base == REGISTER_SP)
-            path->call_phases |= 1U << (path->sp.offset & 15);
-        break;
-    case X86_INS_CMP:
-    case X86_INS_TEST:
-        break;
-    default:
-        if (target)
-            *target = result_of(path, instruction);
+    Value cfa = value_plus(top, WORD_BYTES);
+    int64_t addend;
+    UnwindRule rule = value_distance(cfa, state->sum, &addend) ? rule_with_sum(state, addend)
+                                                               : rule_with_cfa(cfa);
+    if (rule.kind == RULE_NONE || !add_value(&rule, cfa, REGISTER_IP, frame_state_load(state, top)))
+        return NO_RULE;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+        Value value = state->registers[number];
+        if (number != REGISTER_SP &&
+            (CALLEE_SAVED_REGISTERS & REGISTER_BIT(number) || value_equal(value, (Value){number})))
+            add_value(&rule, cfa, number, value);
     }
+    return rule;
 }
+
+typedef struct Onward {
+    bool is_return;
+    GHashTable *exits; /* of UnwindRule, by the address of the `ret` */
+    bool owns_frame_pointer;
+    bool pushes_return_address;
+    UnwindRule by_prologue;
+} Onward;
 
 /* Whether the calls were aligned, if the return address is at this offset from the first sp. */
-static bool calls_are_aligned(const Path *path, int64_t return_offset)
+static bool calls_are_aligned(uint16_t phases, int64_t return_offset)
 {
-    return (path->call_phases & ~(1U << ((return_offset + 8) & 15))) == 0;
+    return (phases & ~(1U << ((return_offset + WORD_BYTES) & 15))) == 0;
 }
 
-/* Finds a path to `goal`, or to a `ret` if that is 0. */
-static bool find_path(const Decoder *decoder, uint64_t start, uint64_t goal, Path *found)
+/* Code that only preserves an ancestor's frame pointer has no reason to look below it. */
+static bool uses_frame(const Decoded *decoded, const FrameState *state)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) queue = g_array_new(false, false, sizeof(Path));
-    Path path = {start, {REGISTER_SP}, first_fp, unknown};
-    g_array_append_val(queue, path);
-    while (queue->len > 0 && g_hash_table_size(seen) < MAX_STEPS) {
-        *found = path = g_array_index(queue, Path, 0);
-        g_array_remove_index(queue, 0);
-        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(path.address)) ||
-            !decode(decoder, &path.address))
-            continue;
-        const cs_insn *instruction = decoder->instruction;
-        unsigned id = instruction->id;
-        if (goal ? found->address == goal : id == X86_INS_RET)
+    if (!value_equal(state->registers[REGISTER_FP], (Value){REGISTER_FP}))
+        return false;
+    if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+        value_equal(state->registers[REGISTER_SP], (Value){REGISTER_FP}))
+        return true;
+    for (unsigned i = 0; i < decoded->instruction.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &decoded->operands[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RBP &&
+            operand->mem.disp.value < 0)
             return true;
-        execute(&path, instruction);
-        const cs_x86_op *operand = &instruction->detail->x86.operands[0];
-        if (cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) &&
-            operand->type == X86_OP_IMM) {
-            Path taken = path;
-            taken.address = operand->imm;
-            g_array_prepend_val(queue, taken);
-        }
-        if (id != X86_INS_JMP && id != X86_INS_RET && id != X86_INS_HLT && id != X86_INS_UD2 &&
-            id != X86_INS_INT3)
-            g_array_insert_val(queue, id == X86_INS_CALL ? queue->len : 0, path);
     }
     return false;
 }
 
-static UnwindRule make_rule(Value cfa, Value caller_fp)
+/* Whether the path has just pushed the frame pointer, and is about to point it there. */
+static bool sets_up_frame(const Decoded *decoded, const FrameState *state)
 {
-    if (cfa.base == UNKNOWN || cfa.offset < 8 || cfa.offset > INT32_MAX || cfa.offset % 8 != 0)
-        return (UnwindRule){.kind = RULE_NONE};
-    UnwindRule rule = unwind_rule_for_call(cfa.base, (int32_t)cfa.offset);
-    rule.unchanged = same_value(caller_fp, first_fp) << REGISTER_FP;
-    if (caller_fp.load && caller_fp.base == cfa.base)
-        rule.values[rule.value_count++] = (RuleValue){
-            REGISTER_FP, RULE_BASE_CFA, true, .offset = (int32_t)(caller_fp.offset - cfa.offset)};
+    const ZydisDecodedOperand *operands = decoded->operands;
+    return decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV &&
+           operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           operands[0].reg.value == ZYDIS_REGISTER_RBP &&
+           operands[1].reg.value == ZYDIS_REGISTER_RSP &&
+           value_equal(frame_state_load(state, state->registers[REGISTER_SP]),
+                       state->registers[REGISTER_FP]);
+}
+
+static bool visit_onward(PathSearch *search, const Decoded *decoded, const FrameState *state)
+{
+    Onward *onward = search->context;
+    Value sp = state->registers[REGISTER_SP];
+    onward->owns_frame_pointer |= !state->has_called && uses_frame(decoded, state);
+    if (sets_up_frame(decoded, state)) {
+        /* After a call, a prologue is that of the next function. */
+        if (state->has_called || onward->is_return)
+            return false;
+        onward->by_prologue = rule_from_exit(state, value_plus(sp, WORD_BYTES));
+    }
+    if (decoded->instruction.mnemonic != ZYDIS_MNEMONIC_RET)
+        return true;
+
+    onward->pushes_return_address |= sp.base == REGISTER_SP && !sp.loads && sp.offset < 0;
+    UnwindRule rule = rule_from_exit(state, sp);
+    if (is_from_sp(&rule) && !calls_are_aligned(state->call_phases | onward->is_return, sp.offset))
+        rule = NO_RULE;
+    g_hash_table_insert(onward->exits, GSIZE_TO_POINTER(decoded->address),
+                        g_memdup2(&rule, sizeof rule));
+    if (rule.kind != RULE_NONE)
+        search->steps_left = MIN(search->steps_left, STEPS_AFTER_AN_ANSWER);
+    return true;
+}
+
+/* A rule from the frame pointer survives callees that pop their own arguments. */
+static int rank(const UnwindRule *rule)
+{
+    return (rule->cfa.base == REGISTER_FP) * 64 + rule->value_count +
+           __builtin_popcountll(rule->unchanged & CALLEE_SAVED_REGISTERS);
+}
+
+static UnwindRule agreed_rule(GHashTable *exits)
+{
+    UnwindRule best = NO_RULE;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, exits);
+    for (void *data; g_hash_table_iter_next(&iterator, NULL, &data);) {
+        const UnwindRule *rule = data;
+        if (rule->kind != RULE_NONE && (best.kind == RULE_NONE || rank(rule) > rank(&best)))
+            best = *rule;
+    }
+    g_hash_table_iter_init(&iterator, exits);
+    for (void *rule; g_hash_table_iter_next(&iterator, NULL, &rule);)
+        if (contradict(rule, &best))
+            return NO_RULE;
+    return best;
+}
+
+static UnwindRule rule_from_returns(PathSearch search, uint64_t address, Onward *onward)
+{
+    g_autoptr(GHashTable) exits = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    onward->exits = exits;
+    search.visit = visit_onward;
+    search.context = onward;
+    paths_follow(&search, address);
+    return agreed_rule(exits);
+}
+
+/* From the function's start */
+
+typedef struct SoFar {
+    uint64_t goal;
+    bool has_arrived;
+    FrameState state; /* at the goal */
+    bool has_returned;
+    bool is_irregular; /* a return shows that the start is none, or that fp is not preserved */
+} SoFar;
+
+static bool visit_so_far(PathSearch *search, const Decoded *decoded, const FrameState *state)
+{
+    SoFar *so_far = search->context;
+    if (decoded->address == so_far->goal) {
+        if (so_far->has_arrived)
+            frame_state_merge(&so_far->state, state, so_far->goal);
+        else
+            so_far->state = *state;
+        so_far->has_arrived = true;
+        search->steps_left = MIN(search->steps_left, STEPS_AFTER_AN_ANSWER);
+    }
+    if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_RET) {
+        Value sp = state->registers[REGISTER_SP], fp = state->registers[REGISTER_FP];
+        bool is_regular = value_equal(sp, (Value){REGISTER_SP});
+        so_far->has_returned |= is_regular;
+        so_far->is_irregular |= (fp.base == REGISTER_SP && !fp.loads) ||
+                                (!state->has_called && !is_regular && sp.base < BASE_UNKNOWN);
+    }
+    /* After a call, a prologue is that of the next function. */
+    return !state->has_called || !sets_up_frame(decoded, state) ||
+           value_equal(state->registers[REGISTER_SP], (Value){REGISTER_SP, .offset = -WORD_BYTES});
+}
+
+/* Restates an address, which is in terms of the start, in terms of a register's present value. */
+static Value from_register(const FrameState *state, Value address, unsigned number)
+{
+    int64_t distance;
+    if (!value_distance(address, state->registers[number], &distance))
+        return UNKNOWN_VALUE;
+    return value_plus((Value){number}, distance);
+}
+
+static Value from_sp_or_fp(const FrameState *state, Value address)
+{
+    /* A frame pointer that points at its caller's is as good as sp, and stays so across calls. */
+    bool has_frame =
+        value_equal(frame_state_load(state, state->registers[REGISTER_FP]), (Value){REGISTER_FP});
+    Value found = has_frame ? from_register(state, address, REGISTER_FP) : UNKNOWN_VALUE;
+    return found.base != BASE_UNKNOWN ? found : from_register(state, address, REGISTER_SP);
+}
+
+/* A function that has aligned sp keeps the old one in a register, or in its frame. */
+static Value present_cfa(const FrameState *state)
+{
+    const Value cfa = {REGISTER_SP, .offset = WORD_BYTES};
+    Value found = from_sp_or_fp(state, cfa);
+    int64_t distance;
+    for (unsigned i = 0; found.base == BASE_UNKNOWN && i < state->word_count; i++) {
+        Value place = from_register(state, state->words[i].address, REGISTER_SP);
+        if (value_distance(cfa, state->words[i].value, &distance))
+            found = value_plus(frame_state_load(&(FrameState){0}, place), distance);
+    }
+    for (unsigned number = 0; found.base == BASE_UNKNOWN && number < GENERAL_REGISTERS; number++)
+        found = from_register(state, cfa, number);
+    return found;
+}
+
+static bool is_popped(const FrameState *state, Value address)
+{
+    int64_t distance;
+    return value_distance(address, state->registers[REGISTER_SP], &distance) && distance < 0;
+}
+
+/* The word at `address`, in present terms. */
+static Value present_word(const FrameState *state, Value cfa, Value address)
+{
+    int64_t distance;
+    Value place = value_distance(address, (Value){REGISTER_SP, .offset = WORD_BYTES}, &distance)
+                      ? value_plus(cfa, distance)
+                      : from_sp_or_fp(state, address);
+    return frame_state_load(&(FrameState){0}, place);
+}
+
+/* Where a value of the start is now. A saved copy is surer than a register, which callees use. */
+static Value present_value(const FrameState *state, Value cfa, Value wanted)
+{
+    Value below_sp = UNKNOWN_VALUE;
+    for (const StoredWord *word = state->words; word < state->words + state->word_count; word++) {
+        if (!value_equal(word->value, wanted))
+            continue;
+        if (!is_popped(state, word->address))
+            return present_word(state, cfa, word->address);
+        below_sp = present_word(state, cfa, word->address);
+    }
+    Value first_place = value_address(wanted);
+    if (value_equal(frame_state_load(state, first_place), wanted) && !is_popped(state, first_place))
+        return present_word(state, cfa, first_place);
+    if (!wanted.loads && value_equal(state->registers[wanted.base], wanted))
+        return wanted;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+        if (value_equal(state->registers[number], wanted))
+            return (Value){number};
+    return below_sp;
+}
+
+/* A start that `is_guess` may be a label, so it must return or align its calls as a function does.
+ */
+static UnwindRule rule_from_start(const Extent *code, uint64_t start, uint64_t goal, bool is_guess)
+{
+    SoFar so_far = {.goal = goal};
+    paths_follow(&(PathSearch){code, MAX_STEPS, true, true, visit_so_far, &so_far}, start);
+    const FrameState *state = &so_far.state;
+    bool acts_as_function =
+        so_far.has_returned || (state->call_phases && calls_are_aligned(state->call_phases, 0));
+    if (!so_far.has_arrived || so_far.is_irregular || (is_guess && !acts_as_function))
+        return NO_RULE;
+
+    Value cfa = present_cfa(state);
+    UnwindRule rule = rule_with_cfa(cfa);
+    Value return_address = present_value(state, cfa, (Value){REGISTER_SP, .loads = 1});
+    if (rule.kind == RULE_NONE || !add_value(&rule, cfa, REGISTER_IP, return_address))
+        return NO_RULE;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+        if (CALLEE_SAVED_REGISTERS & REGISTER_BIT(number))
+            add_value(&rule, cfa, number, present_value(state, cfa, (Value){number}));
     return rule;
 }
 
-static UnwindRule rule_from_return(const Decoder *decoder, uint64_t address)
+/* The nearest address up to `last` that some instruction calls or takes, or 0. */
+static uint64_t find_start(const Extent *code, uint64_t last, uint64_t lowest, bool *is_called)
 {
-    Path path;
-    if (!find_path(decoder, address, 0, &path) ||
-        (path.sp.base == REGISTER_SP && !calls_are_aligned(&path, path.sp.offset)))
-        return (UnwindRule){.kind = RULE_NONE};
-    return make_rule(plus(path.sp, 8), path.fp);
-}
-
-static UnwindRule rule_from_start(const Decoder *decoder, uint64_t function, uint64_t address)
-{
-    Path path;
-    if (!function || !find_path(decoder, function, address, &path) || !calls_are_aligned(&path, 0))
-        return (UnwindRule){.kind = RULE_NONE};
-    bool keeps_fp = same_value(path.fp, path.saved_at);
-    Value anchor = keeps_fp ? path.fp : path.sp;
-    if (anchor.base != REGISTER_SP || anchor.load)
-        return (UnwindRule){.kind = RULE_NONE};
-    unsigned base = keeps_fp ? REGISTER_FP : REGISTER_SP;
-    Value caller_fp = same_value(path.fp, first_fp) ? first_fp : unknown;
-    if (caller_fp.base == UNKNOWN && path.saved_at.base == REGISTER_SP)
-        caller_fp = (Value){base, path.saved_at.offset - anchor.offset, true};
-    return make_rule((Value){base, 8 - anchor.offset}, caller_fp);
-}
-
-/* The nearest address up to this one that some instruction calls or takes, or 0. */
-static uint64_t find_start(const Decoder *decoder, uint64_t address)
-{
-    const Extent *code = decoder->code;
     uint64_t start = 0;
     for (size_t end = sizeof(int32_t); end <= code->size && code->size <= MAX_SEARCHED_BYTES;
          end++) {
         int32_t distance;
         memcpy(&distance, code->bytes + end - sizeof distance, sizeof distance);
         uint64_t after = code->address + end, target = after + distance;
-        if (address - target >= MAX_FUNCTION_BYTES || target <= start ||
-            !instruction_at(decoder, after - 1))
+        Decoded decoded;
+        if (target - lowest > last - lowest || target <= start || distance == 0 ||
+            !decode(code, instruction_around(code, after - 1), &decoded) || decoded.end != after)
             continue;
-        const cs_insn *instruction = decoder->instruction;
-        const cs_x86_op *operands = instruction->detail->x86.operands;
-        if (instruction->address + instruction->size == after &&
-            (instruction->id == X86_INS_CALL
-                 ? operands[0].type == X86_OP_IMM
-                 : instruction->id == X86_INS_LEA && operands[1].mem.base == X86_REG_RIP))
+        ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
+        if (mnemonic == ZYDIS_MNEMONIC_CALL
+                ? direct_target(&decoded)
+                : mnemonic == ZYDIS_MNEMONIC_LEA &&
+                      relative_address(&decoded, decoded.operands + 1)) {
             start = target;
+            *is_called = mnemonic == ZYDIS_MNEMONIC_CALL;
+        }
     }
     return start;
 }
 
-static UnwindRule derive_rule(const Decoder *decoder, uint64_t function, uint64_t address)
+/* Code that a JIT has made is called from afar, so it is known by its prologue alone. */
+static UnwindRule rule_from_nearest_prologue(const Extent *code, uint64_t lowest, uint64_t goal)
 {
-    uint64_t instruction = instruction_at(decoder, address);
-    if (!instruction)
-        return (UnwindRule){.kind = RULE_NONE};
-    UnwindRule onward = rule_from_return(decoder, instruction);
-    UnwindRule so_far =
-        rule_from_start(decoder, function ?: find_start(decoder, instruction), instruction);
-    if (onward.kind == RULE_NONE || so_far.kind == RULE_NONE)
-        return onward.kind == RULE_NONE ? so_far : onward;
-    bool differ = onward.cfa.base == so_far.cfa.base && onward.cfa.offset != so_far.cfa.offset;
-    return differ ? (UnwindRule){.kind = RULE_NONE} : so_far;
+    unsigned tries = 0;
+    for (uint64_t start = goal; start-- > lowest && tries < MAX_STARTS_TRIED;) {
+        if (!code_sets_up_frame(code, start))
+            continue;
+        UnwindRule rule = rule_from_start(code, start, goal, false);
+        if (rule.kind == RULE_CALL)
+            return rule;
+        tries++;
+    }
+    return NO_RULE;
 }
 
-static bool decoder_open(Decoder *decoder, const Extent *code)
+static UnwindRule rule_so_far(const Extent *code, CodePlace place, uint64_t lowest)
 {
-    *decoder = (Decoder){.code = code};
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) != CS_ERR_OK)
+    if (place.function)
+        return rule_from_start(code, place.function, place.address, false);
+    uint64_t start = place.address + !place.is_return;
+    bool is_called = false;
+    for (unsigned tries = 0; tries < MAX_STARTS_TRIED && start > lowest; tries++) {
+        start = find_start(code, start - 1, lowest, &is_called);
+        UnwindRule rule = start ? rule_from_start(code, start, place.address, !is_called) : NO_RULE;
+        if (rule.kind != RULE_NONE)
+            return rule;
+    }
+    return NO_RULE;
+}
+
+bool code_place_of(const Extent *code, uint64_t byte, CodePlace *place)
+{
+    Decoded decoded;
+    if (!decode(code, instruction_around(code, byte), &decoded))
         return false;
-    cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);
-    decoder->instruction = cs_malloc(decoder->handle);
+    place->is_return = decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CALL &&
+                       decoded.address != byte && direct_target(&decoded) != decoded.end;
+    place->address = place->is_return ? decoded.end : decoded.address;
     return true;
 }
 
-static void decoder_close(Decoder *decoder)
+UnwindRule code_flow_rule(const Extent *code, CodePlace place)
 {
-    cs_free(decoder->instruction, 1);
-    cs_close(&decoder->handle);
-}
+    Onward onward = {.is_return = place.is_return};
+    UnwindRule by_return = NO_RULE;
+    if (!place.is_return)
+        by_return = rule_from_returns((PathSearch){code, MAX_STEPS}, place.address, &onward);
+    if (by_return.kind != RULE_NONE)
+        return by_return;
 
-UnwindRule code_flow_rule(const Extent *code, uint64_t function, uint64_t address)
-{
-    Decoder decoder;
-    if (!decoder_open(&decoder, code))
-        return (UnwindRule){.kind = RULE_NONE};
-    UnwindRule rule = derive_rule(&decoder, function, address);
-    decoder_close(&decoder);
+    by_return = rule_from_returns((PathSearch){code, MAX_STEPS, true}, place.address, &onward);
+    if (by_return.cfa.base == REGISTER_FP)
+        return by_return;
+    uint64_t lowest = place.address - MIN(MAX_FUNCTION_BYTES, place.address - code->address);
+    UnwindRule so_far = rule_so_far(code, place, lowest);
+    if (contradict(&by_return, &so_far))
+        return NO_RULE;
+    if (so_far.kind != RULE_NONE || by_return.kind != RULE_NONE)
+        return so_far.kind != RULE_NONE ? so_far : by_return;
+    if (onward.by_prologue.kind != RULE_NONE)
+        return onward.by_prologue;
+    UnwindRule rule = rule_from_nearest_prologue(code, lowest, place.address);
+    if (rule.kind == RULE_NONE && onward.owns_frame_pointer)
+        rule.kind = RULE_FRAME_POINTER;
     return rule;
 }
 
-bool code_flow_has_frame(const Extent *code, uint64_t function, uint64_t address)
+/* A return through anything but the word below the CFA is a switch of context, or a jump. */
+static bool is_plain_return(const UnwindRule *rule)
 {
-    Decoder decoder;
-    if (!decoder_open(&decoder, code))
-        return false;
-    Path path;
-    uint64_t instruction = instruction_at(&decoder, address);
-    bool has_frame = instruction && find_path(&decoder, function, instruction, &path) &&
-                     same_value(path.fp, path.saved_at) &&
-                     same_value(path.fp, (Value){REGISTER_SP, -8});
-    decoder_close(&decoder);
-    return has_frame;
+    const RuleValue *ip = &rule->values[0];
+    return rule->kind == RULE_CALL &&
+           (rule->cfa.base == REGISTER_SP || rule->cfa.base == REGISTER_FP) &&
+           ip->base == RULE_BASE_CFA && ip->offset == -WORD_BYTES;
+}
+
+void code_flow_check_rule(const Extent *function, CodePlace place, UnwindRule *rule)
+{
+    if (place.is_return)
+        return;
+    Onward onward = {0};
+    UnwindRule proved =
+        rule_from_returns((PathSearch){function, STEPS_FOR_A_CHECK}, place.address, &onward);
+    /* swapcontext() keeps its first rule after it has moved to the other stack. */
+    if (onward.pushes_return_address && rule->cfa.offset == WORD_BYTES)
+        rule->kind = RULE_UNSUPPORTED;
+    if (!is_plain_return(&proved))
+        return;
+    RegisterSet restored = 0;
+    for (unsigned i = 0; i < proved.value_count; i++)
+        restored |= REGISTER_BIT(proved.values[i].target);
+    if (!same_cfa(rule, &proved) || (rule->unchanged & restored))
+        *rule = proved;
+}
+
+static bool visit_for_return(PathSearch *search, const Decoded *decoded,
+                             G_GNUC_UNUSED const FrameState *state)
+{
+    bool is_call = decoded->instruction.mnemonic == ZYDIS_MNEMONIC_CALL;
+    bool may_leave = decoded->instruction.mnemonic == ZYDIS_MNEMONIC_RET;
+    if (is_jump(decoded) || is_branch(decoded))
+        may_leave = !extent_holds(search->code, direct_target(decoded), 1);
+    else if (!is_call && !is_dead_end(decoded))
+        may_leave |= !extent_holds(search->code, decoded->end, 1);
+    *(bool *)search->context |= is_call;
+    if (may_leave)
+        search->steps_left = 0;
+    return true;
+}
+
+bool code_flow_never_returns(const Extent *code, uint64_t address)
+{
+    bool has_called = false;
+    PathSearch search = {code, STEPS_FOR_A_CHECK, true, false, visit_for_return, &has_called};
+    return paths_follow(&search, address) && has_called;
 }

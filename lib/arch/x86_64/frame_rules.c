@@ -15,6 +15,7 @@ UnwindRule unwind_rule_for_call(unsigned base, int32_t offset)
 UnwindRule unwind_rule_for_frame_pointer(void)
 {
     UnwindRule rule = unwind_rule_for_call(REGISTER_FP, 16);
+    rule.is_inferred = true;
     rule.unchanged = 0; /* the function may have saved the others anywhere */
     rule.values[rule.value_count++] =
         (RuleValue){.target = REGISTER_FP, .base = RULE_BASE_CFA, .load = true, .offset = -16};

@@ -1,6 +1,6 @@
 #include "lib/arch/instruction.h"
 
-#include <capstone/capstone.h>
+#include "lib/arch/x86_64/decoder.h"
 
 /* A switch loads a table's entry, and jumps within this many instructions. */
 #define SWITCH_INSTRUCTIONS 4
@@ -15,94 +15,63 @@
 /* The kernel may overlook VEX, EVEX, XOP and REX2, and emulate a jump or nop of the same opcode. */
 #define MISREAD_PREFIXES "\xc4\xc5\x62\x8f\xd5"
 
-struct InstructionReader {
-    csh handle;
-    cs_insn *decoded;
-    bool is_at_fixed_address;
-    uint64_t next_address;
-    unsigned since_table_load; /* in instructions */
-};
-
-InstructionReader *instruction_reader_new(bool is_at_fixed_address)
+static bool loads_table_entry(const Decoded *decoded)
 {
-    InstructionReader reader = {.is_at_fixed_address = is_at_fixed_address};
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &reader.handle) != CS_ERR_OK)
-        return NULL;
-    cs_option(reader.handle, CS_OPT_DETAIL, CS_OPT_ON);
-    reader.decoded = cs_malloc(reader.handle);
-    return g_memdup2(&reader, sizeof reader);
+    const ZydisDecodedOperand *source = &decoded->operands[1];
+    return decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD &&
+           source->type == ZYDIS_OPERAND_TYPE_MEMORY && source->mem.scale == 4;
 }
 
-void instruction_reader_free(InstructionReader *reader)
+static void note_references(const InstructionReader *reader, const Decoded *decoded,
+                            Instruction *instruction)
 {
-    if (!reader)
-        return;
-    cs_free(reader->decoded, 1);
-    cs_close(&reader->handle);
-    g_free(reader);
-}
-
-static bool loads_table_entry(const cs_insn *decoded)
-{
-    const cs_x86_op *source = &decoded->detail->x86.operands[1];
-    return decoded->id == X86_INS_MOVSXD && source->type == X86_OP_MEM && source->mem.scale == 4;
-}
-
-/* 0 unless the operand is relative to the ip. */
-static uint64_t relative_address(const cs_insn *decoded, const cs_x86_op *operand)
-{
-    bool is_relative = operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP;
-    return is_relative ? decoded->address + decoded->size + operand->mem.disp : 0;
-}
-
-static void note_references(const InstructionReader *reader, Instruction *instruction)
-{
-    const cs_insn *decoded = reader->decoded;
-    const cs_x86 *detail = &decoded->detail->x86;
-    for (const cs_x86_op *operand = detail->operands; operand < detail->operands + detail->op_count;
-         operand++) {
+    for (unsigned i = 0; i < decoded->instruction.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &decoded->operands[i];
         uint64_t address = relative_address(decoded, operand);
         if (!address && reader->is_at_fixed_address) {
-            if (operand->type == X86_OP_MEM)
-                address = operand->mem.disp;
-            else if (operand->type == X86_OP_IMM &&
-                     !cs_insn_group(reader->handle, decoded, CS_GRP_BRANCH_RELATIVE))
-                address = operand->imm;
+            if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+                address = operand->mem.disp.value;
+            else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !operand->imm.is_relative)
+                address = operand->imm.value.u;
         }
         if (address)
             instruction->references[instruction->reference_count++] = address;
     }
 }
 
-static void describe_jump(const InstructionReader *reader, Instruction *jump)
+static void describe_jump(const InstructionReader *reader, const Decoded *decoded,
+                          uint8_t first_byte, Instruction *jump)
 {
-    const cs_insn *decoded = reader->decoded;
-    const cs_x86_op *operand = &decoded->detail->x86.operands[0];
-    jump->kind = decoded->id == X86_INS_JMP ? INSTRUCTION_JUMP : INSTRUCTION_BRANCH;
-    jump->target = operand->type == X86_OP_IMM ? operand->imm : 0;
+    const ZydisDecodedOperand *operand = &decoded->operands[0];
+    jump->kind = is_jump(decoded) ? INSTRUCTION_JUMP : INSTRUCTION_BRANCH;
+    jump->target = direct_target(decoded);
     jump->target_slot = relative_address(decoded, operand);
     jump->is_switch =
-        decoded->bytes[0] == NOTRACK_PREFIX ||
-        (operand->type == X86_OP_REG && reader->since_table_load <= SWITCH_INSTRUCTIONS) ||
-        (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_INVALID);
+        first_byte == NOTRACK_PREFIX ||
+        (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+         reader->since_table_load <= SWITCH_INSTRUCTIONS) ||
+        (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_NONE);
 }
 
 bool instruction_reader_next(InstructionReader *reader, Extent *code, Instruction *instruction)
 {
+    Decoded decoded;
+    if (!decode(code, code->address, &decoded))
+        return false;
     if (code->address != reader->next_address)
         reader->since_table_load = SWITCH_INSTRUCTIONS;
-    cs_insn *decoded = reader->decoded;
-    if (!cs_disasm_iter(reader->handle, &code->bytes, &code->size, &code->address, decoded))
-        return false;
-    reader->next_address = code->address;
-    reader->since_table_load = loads_table_entry(decoded) ? 0 : reader->since_table_load + 1;
+    reader->next_address = decoded.end;
+    reader->since_table_load = loads_table_entry(&decoded) ? 0 : reader->since_table_load + 1;
 
-    *instruction = (Instruction){.address = decoded->address};
-    note_references(reader, instruction);
-    if (decoded->id == X86_INS_RET)
+    *instruction = (Instruction){.address = decoded.address};
+    note_references(reader, &decoded, instruction);
+    if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_RET &&
+        decoded.instruction.meta.branch_type == ZYDIS_BRANCH_TYPE_NEAR)
         instruction->kind = INSTRUCTION_RETURN;
-    else if (cs_insn_group(reader->handle, decoded, CS_GRP_JUMP))
-        describe_jump(reader, instruction);
+    else if (is_jump(&decoded) || is_branch(&decoded))
+        describe_jump(reader, &decoded, code->bytes[0], instruction);
+    size_t length = decoded.instruction.length;
+    *code = (Extent){decoded.end, code->bytes + length, code->size - length};
     return true;
 }
 
