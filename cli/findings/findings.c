@@ -1,6 +1,7 @@
 #include "cli/findings/kind.h"
 #include "cli/findings/root_holders.h"
 #include "lib/stalls/user_code.h"
+#include "lib/stalls/wait_end.h"
 
 /* Past this, a kind's further waits make one finding under OTHER_NAME. */
 #define MAX_GROUPS 4096
@@ -149,11 +150,19 @@ static void name_place(Findings *findings, Claims *claims, const TraceStack *sta
     claims->async_function = intern(findings, task);
 }
 
+/* Such a wait may share its stack with idle ones. */
+static bool is_lock_by_its_waker(const Interval *wait)
+{
+    return wait->wait_kind == WAIT_LOCK && wait_was_ended_by_unlock(wait);
+}
+
 static Claims work_out_claims(Findings *findings, const Interval *interval)
 {
     Claims claims = {interval->state};
     WaitClass class =
         wait_classify(findings->shared.reader->classifier, interval->state, interval->stack);
+    if (!class.is_declared && is_lock_by_its_waker(interval))
+        class = (WaitClass){WAIT_LOCK, .is_stall = true, .traits = class.traits};
     bool is_delay = interval->state == THREAD_RUNNABLE;
     if (!is_delay && !class.is_stall)
         return claims;
@@ -177,7 +186,7 @@ static inline Claims claims_on(Findings *findings, const Interval *interval)
             interval->state == THREAD_RUNNABLE && interval_length_ns(interval) >= SHORTEST_DELAY_NS;
         return is_delay ? work_out_claims(findings, interval) : (Claims){0};
     }
-    if (!interval->stack)
+    if (!interval->stack || is_lock_by_its_waker(interval))
         return work_out_claims(findings, interval);
     Claims *claims = object_cache_get(&findings->claims, interval->stack);
     if (G_UNLIKELY(!claims))

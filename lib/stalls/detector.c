@@ -1,6 +1,7 @@
 #include "lib/stalls/detector.h"
 
 #include "lib/stalls/user_code.h"
+#include "lib/stalls/wait_end.h"
 #include "lib/stalls/watch.h"
 
 /* A thread that has waited at homes more often than this was not born for one request. */
@@ -131,6 +132,11 @@ static void follow_wait(StallDetector *detector, Watch *watch, Interval *wait)
     if (G_UNLIKELY(watch->stance == STANCE_UNDECIDED || watch->wait_ns != wait->entered_ns))
         enter_wait(detector, watch, wait);
     Turn *turn = &watch->turn;
+    if (watch->wait_kind == WAIT_WORK && wait_was_ended_by_unlock(wait) &&
+        !wait_classify(detector->classifier, wait->state, wait->stack).is_declared) {
+        watch->wait_kind = WAIT_LOCK;
+        watch->is_stall = true;
+    }
     wait->wait_kind = watch->wait_kind;
     wait->is_stall = watch->is_stall;
     if (watch->stance == STANCE_AT_HOME) {

@@ -8,7 +8,7 @@ G_STATIC_ASSERT(TRAIT_COUNT <= 64);
 static const RuntimeTable *const tables[] = {
     &linux_functions,      &libc_functions,    &rust_functions,    &tokio_functions,
     &go_functions,         &cpython_functions, &hotspot_functions, &v8_functions,
-    &postgresql_functions, &redis_functions,
+    &postgresql_functions, &redis_functions,   &sqlite_functions,
 };
 
 #define MAX_RULES_OF_FRAME 7
@@ -24,7 +24,7 @@ typedef struct FrameMatch {
     unsigned runtimes; /* a bit for each table that owns the function's name */
     bool is_of_system_library;
     uint8_t rule_count;
-    uint16_t rules[MAX_RULES_OF_FRAME]; /* those that fit and have callers or a reason */
+    uint16_t rules[MAX_RULES_OF_FRAME]; /* those that fit and have conditions or a reason */
 } FrameMatch;
 
 static struct {
@@ -111,6 +111,11 @@ static const CompiledRule *rule_at(unsigned index)
     return &g_array_index(matcher.rules, CompiledRule, index);
 }
 
+static bool has_conditions(const FrameRule *rule)
+{
+    return rule->callers || rule->needs || rule->unless;
+}
+
 static void match_rules(FrameMatch *match, const TraceFrame *frame, const char *name)
 {
     for (guint i = 0; i < matcher.rules->len; i++) {
@@ -119,9 +124,10 @@ static void match_rules(FrameMatch *match, const TraceFrame *frame, const char *
             (frame->inlined && (rule->trait < WAIT_KIND_COUNT || rule->trait == TRAIT_HOME)) ||
             !any_fits(rule_at(i)->functions, name))
             continue;
-        if (!rule->callers)
+        if (!has_conditions(rule))
             match->traits |= (Traits)1 << rule->trait;
-        if ((rule->callers || rule->reason.sentence) && match->rule_count < MAX_RULES_OF_FRAME)
+        if ((has_conditions(rule) || rule->reason.sentence) &&
+            match->rule_count < MAX_RULES_OF_FRAME)
             match->rules[match->rule_count++] = i;
     }
 }
@@ -164,20 +170,37 @@ static bool callers_fit(const GPtrArray *callers, const TraceStack *stack, uint3
     return true;
 }
 
+static Traits plain_traits(const TraceStack *stack)
+{
+    Traits traits = 0;
+    for (uint32_t i = 0; i < stack->depth; i++)
+        traits |= match_frame(stack->frames[i])->traits;
+    return traits;
+}
+
+static bool conditions_hold(const CompiledRule *compiled, const TraceStack *stack, uint32_t index)
+{
+    const FrameRule *rule = compiled->rule;
+    Traits others = rule->needs || rule->unless ? plain_traits(stack) : 0;
+    return (!rule->needs || has_trait(others, rule->needs)) &&
+           (!rule->unless || !has_trait(others, rule->unless)) &&
+           callers_fit(compiled->callers, stack, index);
+}
+
 /* `first_reason` gets the lowest index of a rule that fits and has one, if that is lower. */
 static Traits match_stack(const TraceStack *stack, unsigned *first_reason)
 {
     Traits traits = 0;
     for (uint32_t i = 0; stack && i < stack->depth; i++) {
-        const FrameMatch *match = match_frame(stack->frames[i]);
-        traits |= match->traits;
-        for (unsigned j = 0; j < match->rule_count; j++) {
-            const CompiledRule *compiled = rule_at(match->rules[j]);
-            if (!callers_fit(compiled->callers, stack, i))
+        FrameMatch match = *match_frame(stack->frames[i]);
+        traits |= match.traits;
+        for (unsigned j = 0; j < match.rule_count; j++) {
+            const CompiledRule *compiled = rule_at(match.rules[j]);
+            if (!conditions_hold(compiled, stack, i))
                 continue;
             traits |= (Traits)1 << compiled->rule->trait;
             if (compiled->rule->reason.sentence)
-                *first_reason = MIN(*first_reason, match->rules[j]);
+                *first_reason = MIN(*first_reason, match.rules[j]);
         }
     }
     return traits;

@@ -18,7 +18,7 @@ static inline bool has_trait(Traits traits, unsigned trait)
 /* Inlined calls count for no kind of wait and no home, so that DWARF changes no verdict. */
 Traits stack_traits(const TraceStack *stack);
 
-/* Less those that depend on its callers. */
+/* Less those that depend on the rest of its stack. */
 Traits frame_traits(const TraceFrame *frame);
 
 static inline bool stack_has_trait(const TraceStack *stack, unsigned trait)

@@ -10,7 +10,13 @@ bool wait_was_ended_by_timer(const Interval *wait)
 {
     if (wait->waker || wait->waker_context == WAKER_TASK || wait->waker_context == WAKER_UNKNOWN)
         return false;
-    return wait->wait_kind == WAIT_SLEEP || stack_has_trait(wait->waker_stack, TRAIT_TIMER);
+    return wait->wait_kind == WAIT_SLEEP || stack_has_trait(wait->waker_stack, TRAIT_TIMER) ||
+           stack_has_trait(wait->stack, WAIT_SLEEP);
+}
+
+bool wait_was_ended_by_unlock(const Interval *wait)
+{
+    return wait->waker_stack && stack_has_trait(wait->waker_stack, TRAIT_UNLOCKS);
 }
 
 bool wait_was_cut_short(const Interval *wait)
@@ -37,13 +43,21 @@ bool wait_may_resume(const Interval *wait)
 }
 
 /* The timer sends only the ACK. What wakes the thread is the packet that the ACK lets go. */
-const Reason *wakeup_reason(const TraceStack *waker_stack, uint64_t count, uint64_t total_ns)
+const Reason *wakeup_reason(const TraceThread *waker, const TraceStack *waker_stack, uint64_t count,
+                            uint64_t total_ns)
 {
     static const Reason delayed_ack = {
         "A packet came after about 40 ms each time, the mark of a delayed ACK: Nagle's algorithm "
         "holds a small write back until then. Set TCP_NODELAY on the sender, or write at once."};
-    bool fits = count >= TELLING_ACK_DELAYS && total_ns / count >= LEAST_ACK_DELAY_NS &&
-                total_ns / count <= MOST_ACK_DELAY_NS;
-    return fits && stack_has_trait(waker_stack, TRAIT_TCP_INPUT) ? &delayed_ack
-                                                                 : stack_reason(waker_stack);
+    static const Reason likely_delayed_ack = {"A local packet came after about 40 ms, and no task "
+                                              "was sending it. That suggests a delayed "
+                                              "ACK, until which Nagle's algorithm holds a small "
+                                              "write back. Check TCP_NODELAY on the sender."};
+    Traits traits = stack_traits(waker_stack);
+    bool fits = !waker && count && has_trait(traits, TRAIT_TCP_INPUT) &&
+                total_ns / count >= LEAST_ACK_DELAY_NS && total_ns / count <= MOST_ACK_DELAY_NS;
+    if (fits && count >= TELLING_ACK_DELAYS)
+        return &delayed_ack;
+    return fits && has_trait(traits, TRAIT_LOCAL_PACKET) ? &likely_delayed_ack
+                                                         : stack_reason(waker_stack);
 }

@@ -10,6 +10,9 @@
 
 bool wait_was_ended_by_timer(const Interval *wait);
 
+/* Whether its waker shows that it was for a lock, where its own stack may not. */
+bool wait_was_ended_by_unlock(const Interval *wait);
+
 /* Whether a signal or its process's exit ended it, so that its waker is not whom it waited for. */
 bool wait_was_cut_short(const Interval *wait);
 
@@ -26,4 +29,5 @@ bool wait_may_resume(const Interval *wait);
  * What ended so many waits, which took so long in all, where their waker's stack and their length
  * tell. Or NULL.
  */
-const Reason *wakeup_reason(const TraceStack *waker_stack, uint64_t count, uint64_t total_ns);
+const Reason *wakeup_reason(const TraceThread *waker, const TraceStack *waker_stack, uint64_t count,
+                            uint64_t total_ns);

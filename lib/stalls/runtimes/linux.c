@@ -3,6 +3,7 @@
 
 static const FrameRule rules[] = {
     {WAIT_STOPPED, IN_KERNEL, "do_freezer_trap __refrigerator"},
+    {WAIT_STOPPED, IN_KERNEL, "schedule", "get_signal"}, /* where do_freezer_trap is inlined */
     {WAIT_PAGE_FAULT, IN_KERNEL, "*exc_page_fault handle_mm_fault"},
     {WAIT_DISK, IN_KERNEL,
      "io_schedule* folio_wait_* *_sys_fsync *_sys_fdatasync vfs_fsync* balance_dirty_pages* "
@@ -32,19 +33,25 @@ static const FrameRule rules[] = {
     {TRAIT_SIGNAL, IN_KERNEL, "complete_signal __send_signal_locked send_signal_locked"},
     {TRAIT_KILLING, IN_KERNEL, "zap_other_threads do_group_exit do_coredump vfs_coredump"},
     {TRAIT_TCP_INPUT, IN_KERNEL, "tcp_rcv_established"},
+    {TRAIT_LOCAL_PACKET, IN_KERNEL, "process_backlog"},
+    {TRAIT_FUTEX, IN_KERNEL, "*_sys_futex"},
+    {TRAIT_PROACTIVE_RECLAIM, IN_KERNEL, "memory_reclaim user_proactive_reclaim compact_node"},
     {TRAIT_EXIT, IN_KERNEL, "do_exit"},
     {TRAIT_RUNTIME_LOCK, IN_KERNEL, "*_sys_m*map* *_sys_mprotect"},
 
     {TRAIT_NONE, IN_KERNEL,
-     "try_to_free_mem_cgroup_pages *mem_cgroup_handle_over_high reclaim_high mem_cgroup_oom*",
+     "try_to_free_mem_cgroup_pages *mem_cgroup_handle_over_high reclaim_high mem_cgroup_oom* "
+     "mem_cgroup_out_of_memory",
      .reason = {"Its cgroup was at its memory limit, so the kernel made it reclaim memory.",
-                REASON_MEMORY}},
+                REASON_MEMORY},
+     .unless = TRAIT_PROACTIVE_RECLAIM},
     {TRAIT_NONE, IN_KERNEL, "try_to_compact_pages __alloc_pages_direct_compact compact_zone*",
-     .reason = {"The kernel was compacting memory, to make room for a large page.", REASON_MEMORY}},
+     .reason = {"The kernel was compacting memory, to make room for a large page.", REASON_MEMORY},
+     .unless = TRAIT_PROACTIVE_RECLAIM},
     {TRAIT_NONE, IN_KERNEL,
      "try_to_free_pages do_try_to_free_pages throttle_direct_reclaim reclaim_throttle shrink_node",
-     .reason = {"The host was short of memory, so the kernel made it reclaim some.",
-                REASON_MEMORY}},
+     .reason = {"The host was short of memory, so the kernel made it reclaim some.", REASON_MEMORY},
+     .unless = TRAIT_PROACTIVE_RECLAIM},
     {TRAIT_NONE, IN_KERNEL, "balance_dirty_pages",
      .reason = {"The kernel throttled its writes, because there were too many dirty pages."}},
     {TRAIT_NONE, IN_KERNEL, "expand_fdtable expand_files",
@@ -56,7 +63,7 @@ static const FrameRule rules[] = {
     {TRAIT_NONE, IN_KERNEL, "tcp_delack_timer*",
      .reason = {"A delayed ACK's timer ended the wait: Nagle's algorithm held a small write back. "
                 "Set TCP_NODELAY."}},
-    {TRAIT_NONE, IN_KERNEL, "dup_mmap copy_page_range",
+    {TRAIT_NONE, IN_KERNEL, "dup_mm dup_mmap copy_page_range",
      .reason = {"The kernel was copying the process's page tables for a fork."}},
     {0},
 };

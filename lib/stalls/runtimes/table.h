@@ -19,6 +19,7 @@ typedef enum Trait {
     TRAIT_SOCKET_IO,
     TRAIT_TIMER,           /* a waker: a timer has expired */
     TRAIT_TCP_INPUT,       /* a waker: a TCP segment has arrived */
+    TRAIT_LOCAL_PACKET,    /* a waker: a packet has come over loopback or a virtual link */
     TRAIT_SIGNAL,          /* a waker: it sends a signal */
     TRAIT_KILLING,         /* a waker: its process is ending */
     TRAIT_EXIT,            /* the thread releases what it held, as it exits */
@@ -27,6 +28,10 @@ typedef enum Trait {
     TRAIT_ASYNC_SCHEDULER, /* the thread is an async runtime's worker */
     TRAIT_BLOCKING_POOL,   /* the thread is of the pool that runs workers and blocking jobs */
     TRAIT_RUNTIME_LOCK,    /* a lock taken here is no fault of the program's */
+    TRAIT_UNLOCKS, /* a waker: what it releases is held as a lock, whatever the wait looks like */
+    TRAIT_FUTEX,
+    TRAIT_PROACTIVE_RECLAIM, /* memory is reclaimed on request, and not for want of it */
+    TRAIT_NO_SAFEPOINT,      /* an operation of the JVM that lets other threads run on */
     TRAIT_COUNT,
 } Trait;
 
@@ -57,6 +62,9 @@ typedef struct FrameRule {
     const char *functions; /* any one of these */
     const char *callers; /* if not NULL, the next frames towards the root; * fits the unnamed too */
     Reason reason;       /* of those that fit one stack, the first in the tables counts */
+    /* Traits that the stack must have, or lack, by a rule that has no conditions. 0 for none. */
+    unsigned needs;
+    unsigned unless;
 } FrameRule;
 
 typedef struct RuntimeTable {
@@ -68,4 +76,4 @@ typedef struct RuntimeTable {
 
 extern const RuntimeTable linux_functions, libc_functions, rust_functions, tokio_functions,
     go_functions, cpython_functions, hotspot_functions, v8_functions, postgresql_functions,
-    redis_functions;
+    redis_functions, sqlite_functions;

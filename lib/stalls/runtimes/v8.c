@@ -3,7 +3,9 @@
 
 static const FrameRule rules[] = {
     {WAIT_WORK, IN_USER, "uv_sem_wait"},
-    {TRAIT_BACKGROUND, IN_USER, "*PlatformWorkerThread* *DelayedTaskScheduler*"},
+    {TRAIT_BACKGROUND, IN_USER,
+     "*PlatformWorkerThread* *DelayedTaskScheduler* *StartIoThreadMain* *Watchdog::Run* "
+     "v8::platform::DefaultWorkerThreadsTaskRunner::* v8::internal::SamplingEventsProcessor::Run"},
     {0},
 };
 
