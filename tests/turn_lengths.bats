@@ -81,3 +81,29 @@ ROLES='
 
     dial9ctl diff base.d9 slower --thread heavy --json | satisfies '.turns | length == 1'
 }
+
+@test "metrics has a histogram of the turns that the trace has" {
+    record_scenario requests roles
+    check_output "$ROLES"'(report | role("heavy")) as $role
+        | [.metrics[] | select(.name == "dial9_session_turn_seconds").samples[]
+           | select(.labels | .session == "test" and .role == $role.role)
+           | {key: (.labels.le // (.name | split("_")[-1])), value}] | from_entries
+        | (.count, .["+Inf"] | equals($role.count)), (.sum * 1e9 | near($role.total_ns; 1000)),
+          (.["0.002048"] | between(0; 2)),
+          (.["0.008192"] | near(count(lengths("heavy")[] | select(. <= 8192000)); 20))' \
+        dial9ctl metrics --json
+}
+
+@test "the roles in metrics are bounded and distinct whatever the threads are called" {
+    start_workload requests many-roles
+    attach
+    run_workload
+    finish_session
+    dial9ctl metrics | tee metrics.prom | promtool check metrics
+    grep '^dial9_session_turn_seconds_count' metrics.prom >counts
+    assert_equal "$(sed 's/ [0-9]*$//' counts | sort | uniq -d)" ''
+    assert [ "$(wc -l <counts)" -le 33 ]
+    grep -F 'role="[other]"' counts
+    check 'report.turns | (length | at_least(40)), (map(.count) | add | equals($counted))' \
+        --argjson counted "$(awk '{ sum += $NF } END { print sum }' counts)"
+}

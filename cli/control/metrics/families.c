@@ -54,6 +54,8 @@ static const Metric session_metrics[] = {
      "state", NS_PER_S},
     {"dial9_session_run_queue_delay_seconds", "Waits of runnable threads for a CPU.",
      "run_queue_delay", .divisor = NS_PER_S, .is_histogram = true},
+    {"dial9_session_turn_seconds", "Turns, from being woken with work to waiting for more.",
+     "turns.*", "role", NS_PER_S, .is_histogram = true},
     {"dial9_session_overhead_ratio", "Cost of recording, as a share of the host's CPU.",
      "overhead.percent", .divisor = PERCENT},
     {"dial9_session_overhead_budget_ratio", "The cost budget, or 0 for none.",
