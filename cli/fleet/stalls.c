@@ -3,6 +3,7 @@
 #include "cli/fleet/item_id.h"
 #include "cli/fleet/sums.h"
 #include "cli/selection/times.h"
+#include "cli/ship/clickhouse_schema.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/table.h"
 #include "lib/base/units.h"
@@ -10,10 +11,17 @@
 /*
  * A stall that spans digests is in each, and the longest sighting is the latest. duration_ns is
  * selected because ClickHouse 18 drops a column that only PREWHERE uses, though FINAL needs it.
+ * A saturated loop is long by nature, so it ranks by the time that it waited for a CPU.
  */
 static json_t *select_stalls(ClickHouse *clickhouse, const Scope *scope, uint64_t shortest_ns,
                              unsigned limit, GError **error)
 {
+    bool has_turns = false;
+    if (!clickhouse_has_column(clickhouse, "digests", LAST_TURN_COLUMN, &has_turns, error))
+        return NULL;
+    const char *turn_fields = has_turns ? "stall_kinds[number] AS kind, stall_usual_ns[number] AS "
+                                          "usual_ns, stall_lost_ns[number] AS lost_ns"
+                                        : "'' AS kind, 0 AS usual_ns, 0 AS lost_ns";
     g_autofree char *condition = scope_touching(scope);
     /* clang-format off */
     return clickhouse_select(clickhouse, error,
@@ -22,12 +30,14 @@ static json_t *select_stalls(ClickHouse *clickhouse, const Scope *scope, uint64_
         "       stalls.start_ns AS began_ns, stalls.start_ns + wall_offset_ns AS wall_ns, "
         "       stalls.duration_ns AS length_ns, stalls.is_whole AS is_whole, stalls.stack AS stack, "
         "       stalls.waker_tid AS waker_tid, stalls.waker AS waker, "
-        "       stalls.waker_stack AS waker_stack "
+        "       stalls.waker_stack AS waker_stack, %s "
         "FROM digests FINAL ARRAY JOIN stalls, arrayEnumerate(stalls.tid) AS number "
         "PREWHERE %s "
         "WHERE length_ns >= %" PRIu64 " AND wall_ns < %" PRId64 " AND wall_ns + length_ns > %" PRId64 " "
-        "ORDER BY length_ns DESC, is_whole DESC LIMIT 1 BY host, boot_id, tid, began_ns LIMIT %u",
-        SQL_ID_TIME, SQL_ID_ROW, condition, shortest_ns, scope->until_ns, scope->since_ns, limit);
+        "ORDER BY if(kind = 'saturated', lost_ns, length_ns) DESC, length_ns DESC, is_whole DESC "
+        "LIMIT 1 BY host, boot_id, tid, began_ns LIMIT %u",
+        SQL_ID_TIME, SQL_ID_ROW, turn_fields, condition, shortest_ns, scope->until_ns, scope->since_ns,
+        limit);
     /* clang-format on */
 }
 
@@ -70,8 +80,10 @@ static json_t *stall_json(const json_t *row, const json_t *stacks)
     g_autofree char *id = item_id_text((ItemId){
         row_number(row, "id_time"), row_number(row, "id_row"), false, row_number(row, "number")});
     int64_t stack = row_number(row, "stack"), waker_tid = row_number(row, "waker_tid");
+    int64_t usual_ns = row_number(row, "usual_ns");
+    const char *kind = row_text(row, "kind");
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:I, s:I, s:b, s:s, s:o, s:o, s:s?, s:o}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:I, s:I, s:o, s:b, s:s, s:o, s:o, s:s?, s:o}",
         "id", id,
         "host", row_text(row, "host"),
         "service", row_text(row, "service"),
@@ -79,10 +91,11 @@ static json_t *stall_json(const json_t *row, const json_t *stacks)
         "pid", (json_int_t)row_number(row, "pid"),
         "tid", (json_int_t)row_number(row, "tid"),
         "thread", row_text(row, "thread"),
-        "state", row_text(row, "state"),
+        "state", *kind && !g_str_equal(kind, "wait") ? kind : row_text(row, "state"),
         "time", utc_text(unix_clock(), row_number(row, "wall_ns")).text,
         "start_ns", (json_int_t)row_number(row, "began_ns"),
         "duration_ns", (json_int_t)row_number(row, "length_ns"),
+        "usual_ns", usual_ns ? json_integer(usual_ns) : json_null(),
         "is_whole", (int)row_number(row, "is_whole"),
         "function", row_text(stack_row(stacks, stack), "function"),
         "stack", names_json(stacks, stack),
@@ -101,7 +114,7 @@ static void print_stalls(const json_t *stalls, const json_t *rows, const Scope *
         return;
     }
     g_autoptr(Table) table =
-        table_new("ID", "START", ">LENGTH", "HOST", "SERVICE", "THREAD", "IN", NULL);
+        table_new("ID", "START", ">LENGTH", "STATE", "HOST", "SERVICE", "THREAD", "IN", NULL);
     for (size_t i = 0; i < json_array_size(stalls); i++) {
         const json_t *stall = json_array_get(stalls, i), *row = json_array_get(rows, i);
         g_autofree char *function = abridged_name(row_text(stall, "function"));
@@ -109,6 +122,7 @@ static void print_stalls(const json_t *stalls, const json_t *rows, const Scope *
         table_cell(table, "%s", date_time_text(unix_clock(), row_number(row, "wall_ns")).text);
         table_cell(table, "%s%s", row_number(row, "is_whole") ? "" : ">",
                    duration_text(row_number(stall, "duration_ns")).text);
+        table_cell(table, "%s", row_text(stall, "state"));
         table_cell(table, "%s", row_text(stall, "host"));
         table_cell(table, "%s", row_text(stall, "service"));
         table_cell(table, "%s[%" PRId64 "]", row_text(stall, "thread"), row_number(stall, "tid"));

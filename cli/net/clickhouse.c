@@ -228,6 +228,18 @@ static int append_bytes(const char *bytes, size_t size, void *text)
     return 0;
 }
 
+bool clickhouse_has_column(ClickHouse *clickhouse, const char *table, const char *column,
+                           bool *has_column, GError **error)
+{
+    g_autoptr(json_t) rows = clickhouse_select(clickhouse, error, "DESCRIBE TABLE %s", table);
+    if (!rows)
+        return false;
+    *has_column = false;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        *has_column |= g_str_equal(row_text(json_array_get(rows, i), "name"), column);
+    return true;
+}
+
 bool clickhouse_insert(ClickHouse *clickhouse, const char *table, const json_t *rows,
                        GError **error)
 {

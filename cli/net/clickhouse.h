@@ -31,6 +31,9 @@ bool clickhouse_execute(ClickHouse *clickhouse, GError **error, const char *form
 json_t *clickhouse_select(ClickHouse *clickhouse, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
+bool clickhouse_has_column(ClickHouse *clickhouse, const char *table, const char *column,
+                           bool *has_column, GError **error);
+
 /* Takes an array of objects. True means that every shard has stored its part. */
 bool clickhouse_insert(ClickHouse *clickhouse, const char *table, const json_t *rows,
                        GError **error);

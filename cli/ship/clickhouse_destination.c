@@ -3,6 +3,7 @@
 #include "cli/ship/clickhouse_rows.h"
 #include "cli/ship/clickhouse_schema.h"
 #include "cli/ship/destination.h"
+#include "cli/terminal/output.h"
 #include "lib/protocol.h"
 
 /* Each file may be of another day, which is another partition, and by default a server takes 100
@@ -12,6 +13,8 @@
 typedef struct Inserter {
     ClickHouse *clickhouse;
     StackRows *stacks;
+    bool has_turns; /* the table has their columns */
+    bool has_warned;
 } Inserter;
 
 static void inserter_free(void *context)
@@ -22,9 +25,25 @@ static void inserter_free(void *context)
     g_free(inserter);
 }
 
+/* Asks until the answer is yes, so that `fleet init` takes effect without a restart. */
+static bool look_for_turn_columns(Inserter *inserter, GError **error)
+{
+    if (!inserter->has_turns &&
+        !clickhouse_has_column(inserter->clickhouse, "digests", LAST_TURN_COLUMN,
+                               &inserter->has_turns, error))
+        return false;
+    if (!inserter->has_turns && !inserter->has_warned)
+        output_warning(
+            "the table digests cannot tell long turns from waits; run 'dial9ctl fleet init'");
+    inserter->has_warned = true;
+    return true;
+}
+
 static bool deliver(void *context, const GPtrArray *files, GError **error)
 {
-    const Inserter *inserter = context;
+    Inserter *inserter = context;
+    if (!look_for_turn_columns(inserter, error))
+        return false;
     g_autoptr(json_t) digests = json_array();
     g_autoptr(json_t) snapshots = json_array();
     for (guint i = 0; i < files->len; i++) {
@@ -32,7 +51,7 @@ static bool deliver(void *context, const GPtrArray *files, GError **error)
         if (file->kind == SHIP_SNAPSHOT)
             rows_add_snapshot(snapshots, file);
         else
-            rows_add_digest(digests, file, inserter->stacks);
+            rows_add_digest(digests, file, inserter->stacks, inserter->has_turns);
     }
     /* Stacks go first, so that no row refers to one that is not there. */
     g_autoptr(json_t) stacks = stack_rows_take(inserter->stacks);

@@ -15,6 +15,7 @@ typedef struct Row {
     json_t *columns;
     StackRows *stacks;
     int64_t time;
+    bool has_turns;
 } Row;
 
 static int64_t unix_time(const ShipFile *file)
@@ -168,12 +169,23 @@ static void put_sums(const Row *row, const GPtrArray *totals, WaitClassifier *cl
 static void put_stalls(const Row *row, const StallList *list)
 {
     for (guint i = 0; i < list->stalls->len; i++) {
-        const Interval *stall = &stall_at(list, i)->interval;
+        const Stall *whole = stall_at(list, i);
+        const Interval *stall = &whole->interval;
+        if (row->has_turns) {
+            push_text(row, "stall_kinds",
+                      stall_is_stretch(whole) ? stall_state_name(whole) : "wait");
+            push_number(row, "stall_usual_ns", whole->usual_ns);
+            push_number(row, "stall_lost_ns", whole->lost_ns);
+        } else if (whole->kind == STALL_SATURATED) {
+            continue; /* it would pass for a long stall; its finding is still shipped */
+        }
         const TraceThread *waker = stall->waker_context == WAKER_TASK ? stall->waker : NULL;
         push_number(row, "stalls.pid", stall->thread->process->pid);
         push_number(row, "stalls.tid", stall->thread->tid);
         push_text(row, "stalls.thread", stall->thread->name);
-        push_text(row, "stalls.state", stall_state_name(stall_at(list, i)));
+        push_text(
+            row, "stalls.state",
+            thread_state_name(stall->state == THREAD_UNKNOWN ? THREAD_RUNNING : stall->state));
         push_number(row, "stalls.start_ns", stall->entered_ns);
         push_number(row, "stalls.duration_ns", interval_length_ns(stall));
         push_number(row, "stalls.is_whole", stall->entry_seen && stall->finished);
@@ -200,7 +212,7 @@ static void push_finding(void *context, const Finding *finding)
     push_stack(row, "findings.stack", finding->stack);
 }
 
-void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks)
+void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks, bool has_turns)
 {
     g_autoptr(GPtrArray) shares = digest_shares(file->digest);
     for (guint i = 0; i < shares->len; i++) {
@@ -208,6 +220,7 @@ void rows_add_digest(json_t *rows, const ShipFile *file, StackRows *stacks)
         g_autofree char *service = process_service(share->process, file->session);
         Row row = add_row(rows, file, service);
         row.stacks = stacks;
+        row.has_turns = has_turns;
         put_identity(&row, file, share->process);
         put_threads(&row, share->digest.threads);
         put_sums(&row, share->digest.totals, file->classifier);

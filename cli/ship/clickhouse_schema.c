@@ -56,6 +56,14 @@ static const SchemaColumn digest_columns[] = {
     {"stalls.waker", EACH("String")},
     {"stalls.waker_stack", EACH("UInt64")},
 
+    /*
+     * These run beside `stalls`, or are empty. As members of it they would make the server refuse
+     * each row that lacks them, and so every host would have to be upgraded at once.
+     */
+    {"stall_kinds", EACH("String")},
+    {"stall_usual_ns", EACH("UInt64")},
+    {LAST_TURN_COLUMN, EACH("UInt64")},
+
     {"findings.kind", EACH("String")},
     {"findings.severity", EACH(SEVERITY)},
     {"findings.function", EACH("String")},

@@ -27,5 +27,8 @@ typedef struct SchemaTable {
 
 extern const SchemaTable schema_tables[SCHEMA_TABLE_COUNT];
 
+/* The last of the columns for turns, which a table lacks until `fleet init` has added them. */
+#define LAST_TURN_COLUMN "stall_lost_ns"
+
 /* Under a cluster, the table that holds a server's own rows has this after its name. */
 #define LOCAL_SUFFIX "_local"
