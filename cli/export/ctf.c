@@ -5,6 +5,7 @@
 #include "cli/export/overview.h"
 #include "cli/export/schedule.h"
 #include "cli/export/thread_texts.h"
+#include "lib/stalls/stall_words.h"
 
 /* Trace Compass reads states by their values before Linux 4.14, and shows parked as unknown. */
 static const KernelStates kernel_states = {.exited = 0x40, .parked = 0x200};
@@ -116,6 +117,27 @@ static void write_notices(CtfWriter *writer, const Summary *summary)
     write_notice(writer, window.until_ns, window.until_ns, "window ends");
 }
 
+static void write_turns(Ctf *ctf, const GArray *turns, uint64_t since_ns)
+{
+    for (guint i = 0; i < turns->len; i++) {
+        const Stall *turn = &g_array_index(turns, Stall, i);
+        uint64_t start_ns = MAX(stall_start_ns(turn), since_ns);
+        g_autoptr(GRefString) name = thread_text(&ctf->names, turn->interval.thread);
+        g_autofree char *activity = stall_main_activity(turn);
+        g_autofree char *stack = turn->interval.stack ? stack_text(turn->interval.stack) : NULL;
+        CtfValue values[] = {
+            {.text = stall_state_name(turn)},
+            {.text = name},
+            {turn->interval.thread->tid},
+            {(int64_t)(turn->end_ns - start_ns)},
+            {(int64_t)turn->usual_ns},
+            {.text = activity},
+            {.text = stack ?: ""},
+        };
+        ctf_writer_add(ctf->writer, CTF_NO_CPU, start_ns, CTF_TURN, values);
+    }
+}
+
 static bool write_ctf(Export *export, GError **error)
 {
     g_autoptr(CtfWriter) writer = ctf_writer_open(export->path, error);
@@ -124,10 +146,12 @@ static bool write_ctf(Export *export, GError **error)
     Selection *selection = export->selection;
     g_autoptr(Corrections) corrections = corrections_new(selection->window);
     TraceConsumer consumer = corrections_consumer(corrections);
-    g_autoptr(Summary) summary = overview_take(selection, &consumer);
+    g_autoptr(LongTurns) turns = long_turns_new(G_MAXUINT);
+    g_autoptr(Summary) summary = overview_take_with_turns(selection, &consumer, turns);
 
     Ctf ctf = {writer, thread_texts_make()};
     write_notices(writer, summary);
+    write_turns(&ctf, long_turns_finish(turns), selection->window.since_ns);
     schedule_replay(selection, corrections,
                     &(ScheduleSink){&ctf, on_thread, on_switch, on_wakeup, on_sample, has_failed,
                                     on_annotation});

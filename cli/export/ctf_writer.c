@@ -14,7 +14,7 @@
 #define METADATA_START "/* CTF 1.8 */\n/* Exported by dial9ctl. */\n"
 
 static const OutputSignature signature = {"metadata", METADATA_START,
-                                          "^(cpu_[0-9]+|notices|losses|readings)$"};
+                                          "^(cpu_[0-9]+|notices|losses|readings|turns)$"};
 
 typedef struct Field {
     const char *name;
@@ -49,6 +49,14 @@ static const struct {
                          {"duration_ns", 8},
                          {"details"},
                          {"stack"}}},
+    [CTF_TURN] = {"dial9_turn",
+                  {{"kind"},
+                   {"comm"},
+                   {"tid", 4},
+                   {"duration_ns", 8},
+                   {"usual_ns", 8},
+                   {"activity"},
+                   {"stack"}}},
 };
 
 /* Trace Compass looks for sched_waking only in what claims to be from LTTng 2.8 or later. */
@@ -97,6 +105,7 @@ enum {
     LOSS_STREAM,
     NOTICE_STREAM,
     READING_STREAM, /* counters and marks */
+    TURN_STREAM,
     FIRST_CPU_STREAM
 };
 
@@ -130,8 +139,10 @@ static void write_packet(CtfWriter *writer, guint index)
     g_string_append_len(packet, stream->events->str, (gssize)stream->events->len);
     g_string_truncate(stream->events, 0);
 
-    static const char *const names[] = {
-        [LOSS_STREAM] = "losses", [NOTICE_STREAM] = "notices", [READING_STREAM] = "readings"};
+    static const char *const names[] = {[LOSS_STREAM] = "losses",
+                                        [NOTICE_STREAM] = "notices",
+                                        [READING_STREAM] = "readings",
+                                        [TURN_STREAM] = "turns"};
     g_autofree char *cpu_name = g_strdup_printf("cpu_%u", cpu);
     output_directory_append(writer->directory, index < FIRST_CPU_STREAM ? names[index] : cpu_name,
                             packet);
@@ -147,7 +158,9 @@ static void put_text_field(GString *out, const char *text)
 void ctf_writer_add(CtfWriter *writer, int cpu, uint64_t time_ns, CtfEvent event,
                     const CtfValue *values)
 {
-    guint cpuless_index = event == CTF_NOTICE ? NOTICE_STREAM : READING_STREAM;
+    guint cpuless_index = event == CTF_NOTICE ? NOTICE_STREAM
+                          : event == CTF_TURN ? TURN_STREAM
+                                              : READING_STREAM;
     guint index = cpu == CTF_NO_CPU ? cpuless_index : (guint)(FIRST_CPU_STREAM + cpu);
     Stream *stream = find_stream(writer, index);
     if (!stream->events->len)

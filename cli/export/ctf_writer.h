@@ -12,6 +12,7 @@ typedef enum CtfEvent {
     CTF_SAMPLE,
     CTF_NOTICE,
     CTF_ANNOTATION,
+    CTF_TURN,
     CTF_EVENT_COUNT,
 } CtfEvent;
 

@@ -4,6 +4,7 @@
 #include "cli/export/dial9_writer.h"
 #include "cli/export/exporter.h"
 #include "cli/export/overview.h"
+#include "lib/stalls/stall_words.h"
 #include "lib/stalls/user_code.h"
 #include "lib/stalls/wait_classifier.h"
 
@@ -245,7 +246,23 @@ static bool write_event(void *context, const TraceEvent *event)
     return !ferror(dial9->stream);
 }
 
-static void write_trace(Dial9 *dial9, Selection *selection, const Summary *summary)
+static void write_turns(Dial9Writer *writer, const GArray *turns, uint64_t since_ns)
+{
+    for (guint i = 0; i < turns->len; i++) {
+        const Stall *turn = &g_array_index(turns, Stall, i);
+        uint64_t start_ns = MAX(stall_start_ns(turn), since_ns);
+        g_autofree char *text = stall_main_activity(turn);
+        uint64_t kind = dial9_writer_string(writer, stall_state_name(turn));
+        uint64_t activity = dial9_writer_string(writer, text);
+        uint64_t stack = dial9_writer_stack(writer, turn->interval.stack);
+        dial9_writer_add(writer, DIAL9_TURN, start_ns,
+                         (uint64_t[]){kind, turn->interval.thread->tid, turn->end_ns - start_ns,
+                                      turn->usual_ns, activity, stack});
+    }
+}
+
+static void write_trace(Dial9 *dial9, Selection *selection, const Summary *summary,
+                        const GArray *turns)
 {
     g_autoptr(Dial9Writer) writer = dial9_writer_new(dial9->stream);
     dial9->writer = writer;
@@ -261,6 +278,7 @@ static void write_trace(Dial9 *dial9, Selection *selection, const Summary *summa
             (uint64_t[]){text, notice->end_ns - notice->start_ns, notice->lost_events});
     }
 
+    write_turns(writer, turns, selection->window.since_ns);
     appoint_workers(dial9, summary);
     trace_replay(selection->reader, selection->window,
                  &(TraceConsumer){dial9, write_event, write_interval});
@@ -281,14 +299,15 @@ static bool write_dial9(Export *export, GError **error)
     g_autoptr(GPtrArray) worker_list = g_ptr_array_new_with_free_func(g_free);
     Dial9 dial9 = {&export->selection->filter, object_cache_make(NULL), tokio_threads, workers,
                    worker_list};
-    g_autoptr(Summary) summary =
-        overview_take(export->selection,
-                      &(TraceConsumer){&dial9, find_workers_by_event, find_workers_by_interval});
+    g_autoptr(LongTurns) turns = long_turns_new(G_MAXUINT);
+    g_autoptr(Summary) summary = overview_take_with_turns(
+        export->selection,
+        &(TraceConsumer){&dial9, find_workers_by_event, find_workers_by_interval}, turns);
     object_cache_clear(&dial9.verdicts);
 
     if (!check_one_process(summary, error) || !(dial9.stream = export_open(export, error)))
         return false;
-    write_trace(&dial9, export->selection, summary);
+    write_trace(&dial9, export->selection, summary, long_turns_finish(turns));
     return true;
 }
 

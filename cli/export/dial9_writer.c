@@ -96,6 +96,13 @@ static const struct {
                          {"weight", VARINT},
                          {"age_ns", VARINT},
                          {"callchain", STACK_ID}}},
+    [DIAL9_TURN] = {"RecorderTurn",
+                    {{"kind", STRING_ID},
+                     {"tid", U32},
+                     {"duration_ns", VARINT},
+                     {"usual_ns", VARINT},
+                     {"activity", STRING_ID},
+                     {"callchain", STACK_ID}}},
 };
 
 struct Dial9Writer {

@@ -20,6 +20,7 @@ typedef enum Dial9Event {
     DIAL9_COUNTER,
     DIAL9_ANNOTATION,
     DIAL9_WEIGHTED,
+    DIAL9_TURN,
     DIAL9_EVENT_COUNT,
 } Dial9Event;
 

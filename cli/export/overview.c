@@ -10,6 +10,7 @@ Summary *overview_take(Selection *selection, const TraceConsumer *consumer)
     summary->incidents.limit = G_MAXUINT;
     TraceConsumer sums = summary_consumer(summary), first = *consumer;
     first.next = &sums;
+    sums.next = consumer->next;
     selection_replay(selection, &first);
     summary_finish(summary);
 
@@ -17,6 +18,14 @@ Summary *overview_take(Selection *selection, const TraceConsumer *consumer)
     if (losses)
         output_warning("%s", losses);
     return summary;
+}
+
+Summary *overview_take_with_turns(Selection *selection, const TraceConsumer *consumer,
+                                  LongTurns *turns)
+{
+    TraceConsumer first = *consumer, collector = long_turns_consumer(turns);
+    first.next = &collector;
+    return overview_take(selection, &first);
 }
 
 const TraceOrigin *overview_origin(const Selection *selection)

@@ -1,6 +1,7 @@
 /* The first pass of an export, which finds out what its threads are and what it lacks. */
 #pragma once
 
+#include "cli/analysis/long_turns.h"
 #include "cli/analysis/summary.h"
 #include "cli/selection/selection.h"
 
@@ -9,6 +10,8 @@
  * every gap. If the consumer takes no digests, their time is a gap too.
  */
 Summary *overview_take(Selection *selection, const TraceConsumer *consumer);
+Summary *overview_take_with_turns(Selection *selection, const TraceConsumer *consumer,
+                                  LongTurns *turns);
 
 static inline const IncidentList *overview_gaps(const Summary *summary)
 {

@@ -212,7 +212,8 @@ static bool write_perfetto(Export *export, GError **error)
     Selection *selection = export->selection;
     g_autoptr(Corrections) corrections = corrections_new(selection->window);
     TraceConsumer consumer = corrections_consumer(corrections);
-    g_autoptr(Summary) summary = overview_take(selection, &consumer);
+    g_autoptr(LongTurns) turns = long_turns_new(G_MAXUINT);
+    g_autoptr(Summary) summary = overview_take_with_turns(selection, &consumer, turns);
     FILE *stream = export_open(export, error);
     if (!stream)
         return false;
@@ -225,6 +226,10 @@ static bool write_perfetto(Export *export, GError **error)
     schedule_replay(selection, corrections,
                     &(ScheduleSink){&perfetto, on_thread, on_switch, on_wakeup, on_sample,
                                     has_failed, on_annotation});
+    const GArray *stalls = long_turns_finish(turns);
+    for (guint i = 0; i < stalls->len; i++)
+        perfetto_write_long_turn(&perfetto.packets, annotation_tracks,
+                                 &g_array_index(stalls, Stall, i), selection->window.since_ns);
     perfetto_packets_clear(&perfetto.packets);
     object_cache_clear(&perfetto.names);
     object_cache_clear(&perfetto.wakers);

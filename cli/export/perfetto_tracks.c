@@ -1,7 +1,9 @@
 #include "cli/export/perfetto_tracks.h"
 
+#include "cli/analysis/long_turns.h"
 #include "lib/base/text.h"
 #include "lib/events/counter.h"
+#include "lib/stalls/stall_words.h"
 
 enum {
     UNIT_NS = 1,
@@ -10,12 +12,13 @@ enum {
 };
 
 /*
- * These replace the event type in the key of a parent track, which only ties other tracks to a
- * process or a thread.
+ * These replace the event type in a track's key. The first two are parents, which only tie other
+ * tracks to a process or a thread.
  */
 enum {
     PROCESS_TRACK = EVENT_TYPE_COUNT,
     THREAD_TRACK,
+    FIRST_STALL_TRACK, /* one for each StallKind */
 };
 
 static uint64_t known_uuid(GHashTable *tracks, TrackKey key)
@@ -79,10 +82,9 @@ static void free_argument(void *pointer)
     g_free(argument);
 }
 
-static GPtrArray *arguments_of(const TraceEvent *event)
+static GPtrArray *arguments_of(json_t *fields)
 {
     GPtrArray *arguments = g_ptr_array_new_with_free_func(free_argument);
-    json_auto_t *fields = annotation_fields(event);
     for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at)) {
         const json_t *value = json_object_iter_value(at);
         Perfetto__DebugAnnotation argument = {
@@ -103,6 +105,17 @@ static void write_event(PerfettoPackets *packets, uint64_t time_ns, Perfetto__Tr
                       (Perfetto__TracePacket){PERFETTO(trace_packet), .track_event = &event});
 }
 
+static void write_with_details(PerfettoPackets *packets, uint64_t time_ns,
+                               Perfetto__TrackEvent event, json_t *fields, const TraceStack *stack)
+{
+    g_autoptr(GPtrArray) arguments = arguments_of(fields);
+    event.n_debug_annotations = arguments->len;
+    event.debug_annotations = (Perfetto__DebugAnnotation **)arguments->pdata;
+    event.has_callstack_iid = stack != NULL;
+    event.callstack_iid = perfetto_stack_iid(packets, stack);
+    write_event(packets, time_ns, event);
+}
+
 /* A slice is known only at its end. Perfetto sorts by time, so its beginning can follow late. */
 void perfetto_write_annotation(PerfettoPackets *packets, GHashTable *tracks,
                                const TraceEvent *event)
@@ -119,19 +132,40 @@ void perfetto_write_annotation(PerfettoPackets *packets, GHashTable *tracks,
 
     bool is_slice = annotation_is_slice(event);
     g_autofree char *name = text_printable(annotation_name(event));
-    g_autoptr(GPtrArray) arguments = arguments_of(event);
-    write_event(packets, is_slice ? trace_event_start_ns(event) : event->time_ns,
-                (Perfetto__TrackEvent){
-                    PERFETTO(track_event),
-                    .type = is_slice ? SLICE_BEGIN : INSTANT,
-                    .track_uuid = uuid,
-                    .name = name,
-                    .n_debug_annotations = arguments->len,
-                    .debug_annotations = (Perfetto__DebugAnnotation **)arguments->pdata,
-                    .has_callstack_iid = event->stack != NULL,
-                    .callstack_iid = perfetto_stack_iid(packets, event->stack),
-                });
+    json_auto_t *fields = annotation_fields(event);
+    write_with_details(
+        packets, is_slice ? trace_event_start_ns(event) : event->time_ns,
+        (Perfetto__TrackEvent){PERFETTO(track_event), is_slice ? SLICE_BEGIN : INSTANT, uuid, name},
+        fields, event->stack);
     if (is_slice)
         write_event(packets, event->time_ns,
                     (Perfetto__TrackEvent){PERFETTO(track_event), SLICE_END, uuid});
+}
+
+void perfetto_write_long_turn(PerfettoPackets *packets, GHashTable *tracks, const Stall *turn,
+                              uint64_t since_ns)
+{
+    const TraceThread *thread = turn->interval.thread;
+    TrackKey key = {thread->born_ns, thread->tid, FIRST_STALL_TRACK + turn->kind};
+    uint64_t uuid = known_uuid(tracks, key);
+    if (!uuid)
+        uuid =
+            define(packets, tracks, key,
+                   (Perfetto__TrackDescriptor){
+                       PERFETTO(track_descriptor),
+                       .name = turn->kind == STALL_TURN ? "Long turns" : "Saturation",
+                       .has_parent_uuid = true,
+                       .parent_uuid = parent_uuid(packets, tracks, &(TraceEvent){.thread = thread}),
+                   });
+
+    g_autofree char *activity = stall_main_activity(turn);
+    g_autofree char *name = g_strdup_printf("%s, mostly %s", long_turn_title(turn), activity);
+    json_auto_t *fields = json_object();
+    if (turn->usual_ns)
+        json_object_set_new(fields, "usual_ns", json_integer((json_int_t)turn->usual_ns));
+    write_with_details(packets, MAX(stall_start_ns(turn), since_ns),
+                       (Perfetto__TrackEvent){PERFETTO(track_event), SLICE_BEGIN, uuid, name},
+                       fields, turn->interval.stack);
+    write_event(packets, turn->end_ns,
+                (Perfetto__TrackEvent){PERFETTO(track_event), SLICE_END, uuid});
 }

@@ -1,8 +1,9 @@
-/* Writes annotations as Perfetto's track events, on tracks beside their threads and processes. */
+/* Writes annotations and long turns as track events, beside their threads and processes. */
 #pragma once
 
 #include "cli/analysis/annotations.h"
 #include "cli/export/perfetto_packets.h"
+#include "lib/stalls/stall.h"
 
 enum {
     SLICE_BEGIN = 1,
@@ -14,6 +15,8 @@ enum {
 /* The caller may use lower UUIDs for tracks of its own. */
 #define FIRST_TRACK_UUID 256
 
-/* `tracks` is from track_table_new(NULL). */
+/* For both, `tracks` is from track_table_new(NULL). */
+void perfetto_write_long_turn(PerfettoPackets *packets, GHashTable *tracks, const Stall *turn,
+                              uint64_t since_ns);
 void perfetto_write_annotation(PerfettoPackets *packets, GHashTable *tracks,
                                const TraceEvent *event);

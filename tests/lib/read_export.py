@@ -15,6 +15,7 @@ import subprocess
 import sys
 
 QUOTED = r'"(?:[^"\\]|\\.)*"'
+TURN_TRACKS = ("Long turns", "Saturation")
 
 
 def run(*command, **options):
@@ -128,7 +129,7 @@ def play_track_event(result, tables, tracks, time, event):
                      for entry in event["debug_annotations"]}
         row = [parent and parent["thread"][0]["tid"][0], event["name"][0].decode(), time, time, arguments]
         result[title].append(row)
-        if not title.startswith("dial9d:"):
+        if not title.startswith("dial9d:") and title not in TURN_TRACKS:
             result["annotations"].append(row)
 
 
@@ -164,13 +165,14 @@ def read_perfetto(path):
         play_ftrace(scheduler, cpu, event)
     return scheduler.finish(slices["dial9d: window"][0][3], pids=pids,
                             gaps=[gap[1:4] for gap in slices["dial9d: gaps"]],
-                            counters=slices["counters"], annotations=slices["annotations"])
+                            counters=slices["counters"], annotations=slices["annotations"],
+                            turns=[row for title in TURN_TRACKS for row in slices[title]])
 
 
 def read_ctf(path):
     output = run("babeltrace2", "--clock-cycles", "--no-delta", path)
     scheduler = Scheduler({0x40: "exited", 0x200: "unknown"})
-    gaps, annotations, switches, time = [], [], collections.Counter(), 0
+    gaps, annotations, turns, switches, time = [], [], [], collections.Counter(), 0
     for line in output.stdout.splitlines():
         stamp, name, rest = re.fullmatch(r"\[(\d+)\] .*?(\w+): (\{ cpu_id.*)", line).groups()
         time = int(stamp)
@@ -186,10 +188,14 @@ def read_ctf(path):
         elif name == "dial9_event":
             annotations.append([time, event["kind"].decode(), event["tid"], event["name"].decode(),
                                 event["value"], event["duration_ns"], json.loads(event["details"])])
+        elif name == "dial9_turn":
+            turns.append(dict(event, time_ns=time, **{
+                key: event[key].decode() for key in ("kind", "comm", "activity", "stack")}))
         elif name == "dial9_notice" and event["text"].startswith(b"gap"):
             gaps.append([event["text"].decode(), time, time + event["duration_ns"]])
     lost = sum(map(int, re.findall(r"discarded (\d+) event", output.stderr)))
-    return scheduler.finish(time, gaps=gaps, switches=switches, lost_events=lost, annotations=annotations)
+    return scheduler.finish(time, gaps=gaps, switches=switches, lost_events=lost, annotations=annotations,
+                            turns=turns)
 
 
 def read_pprof(path):
@@ -275,7 +281,7 @@ def read_dial9(path):
         result[kind].append(event)
         if kind == "SymbolTableEntry":
             symbols[event["addr"]] = event["symbol_name"]
-        elif kind == "CpuSampleEvent":
+        elif kind in ("CpuSampleEvent", "RecorderTurn"):
             event["stack"] = [symbols[address] for address in event.pop("callchain")]
         elif kind in ("WorkerParkEvent", "WorkerUnparkEvent"):
             before = last.get(event["worker_id"], event)
