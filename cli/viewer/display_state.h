@@ -12,6 +12,7 @@ typedef enum DisplayState {
     DISPLAY_IDLE,
     DISPLAY_UNKNOWN,
     DISPLAY_SAMPLE, /* no state: it marks a count of samples among sums of time */
+    DISPLAY_TURN,   /* no state: a long turn or a saturated stretch, which spans many */
 } DisplayState;
 
 #define DISPLAY_STATE_COUNT DISPLAY_SAMPLE

@@ -237,7 +237,8 @@ static void add_digested_stalls(Lanes *lanes, const Digest *digest, const StallL
     for (guint i = 0; i < stalls->stalls->len; i++) {
         Interval stall = stall_at(stalls, i)->interval;
         stall.start_ns = CLAMP(stall.entered_ns, digest->start_ns, stall.end_ns);
-        if (!exactness_keeps(&lanes->exactness, DISPLAY_STALLED, interval_length_ns(&stall)))
+        if (stall_is_stretch(stall_at(stalls, i)) ||
+            !exactness_keeps(&lanes->exactness, DISPLAY_STALLED, interval_length_ns(&stall)))
             continue;
         Span span = span_of(lanes, &stall, interval_display_state(&stall));
         span.weight = 0;
@@ -292,10 +293,29 @@ static int by_thread(const void *a, const void *b)
     return (int)((const Sample *)a)->thread - (int)((const Sample *)b)->thread;
 }
 
-void lanes_put(Lanes *lanes)
+static void add_turn(Lanes *lanes, const Stall *turn)
+{
+    const Contents *contents = lanes->contents;
+    uint64_t start_ns = MAX(stall_start_ns(turn), contents->window.since_ns);
+    Span span = {
+        .start_ns = contents_time(contents, start_ns),
+        .length_ns = contents_time(contents, turn->end_ns) - contents_time(contents, start_ns),
+        .before_ns = start_ns - stall_start_ns(turn),
+        .thread = thread_list_number(contents->threads, turn->interval.thread),
+        .stack = stack_tree_add(contents->stacks, turn->interval.stack, RANK_STALL),
+        .display = DISPLAY_TURN,
+        .entry_seen = turn->interval.entry_seen,
+        .finished = turn->interval.finished,
+    };
+    g_array_append_val(lanes->spans, span);
+}
+
+void lanes_put(Lanes *lanes, const GArray *turns)
 {
     Page *page = lanes->contents->page;
     g_array_sort(lanes->spans, by_thread_and_start);
+    for (guint i = 0; i < turns->len; i++)
+        add_turn(lanes, &g_array_index(turns, Stall, i));
     g_array_sort(lanes->samples, by_thread); /* a stable sort */
     page_set_table(page, "spans", span_columns, lanes->spans);
     page_set_table(page, "samples", sample_columns, lanes->samples);

@@ -13,7 +13,7 @@ void lanes_free(Lanes *lanes);
 
 TraceConsumer lanes_consumer(Lanes *lanes);
 
-/* Call once, after the replay. */
-void lanes_put(Lanes *lanes);
+/* Call once, after the replay. The Stalls in `turns` become the last spans, in their order. */
+void lanes_put(Lanes *lanes, const GArray *turns);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lanes, lanes_free)

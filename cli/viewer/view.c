@@ -9,6 +9,7 @@
 #include "lib/base/units.h"
 
 #define MAX_EXACT_INTERVALS 600000
+#define MAX_PAGE_TURNS 10000
 
 /* The first reading feeds the findings and the tracks too. */
 typedef struct FirstPass {
@@ -52,12 +53,14 @@ static void first_pass_digest(void *context, G_GNUC_UNUSED const TraceSegment *s
     first_pass_stalls(pass, &digest->unfinished_stalls);
 }
 
-static void fill_lanes(const Contents *contents, Selection *selection, Exactness exactness)
+static void fill_lanes(const Contents *contents, Selection *selection, Exactness exactness,
+                       LongTurns *turns)
 {
     g_autoptr(Lanes) lanes = lanes_new(contents, exactness, selection->digested.count);
-    TraceConsumer consumer = lanes_consumer(lanes);
+    TraceConsumer consumer = lanes_consumer(lanes), collector = long_turns_consumer(turns);
+    consumer.next = &collector;
     selection_replay_quietly(selection, &consumer);
-    lanes_put(lanes);
+    lanes_put(lanes, long_turns_finish(turns));
 }
 
 static void announce(Exactness exactness)
@@ -79,7 +82,6 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
     selection_replay(selection, &(TraceConsumer){.context = &pass,
                                                  .event = first_pass_event,
                                                  .interval = first_pass_interval,
-
                                                  .digest = first_pass_digest,
                                                  .next = &finder});
     if (has_too_many_threads(&pass))
@@ -97,8 +99,9 @@ static bool fill_page(Page *page, Selection *selection, uint64_t max_exact, GErr
 
     Exactness exactness = length_histogram_exactness(&pass.lengths, max_exact);
     announce(exactness);
-    fill_lanes(&contents, selection, exactness);
-    chains_put(&contents, selection, exactness.stall_ns);
+    g_autoptr(LongTurns) turns = long_turns_new(MAX_PAGE_TURNS);
+    fill_lanes(&contents, selection, exactness, turns);
+    chains_put(&contents, selection, exactness.stall_ns, turns);
     tracks_put(tracks, &contents);
     thread_list_put(threads, page);
     stack_tree_put(stacks, page);

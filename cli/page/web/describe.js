@@ -28,6 +28,8 @@ function waitKind(trace, span) {
  */
 export function spanState(trace, span) {
   const {display, cpu, preempted} = trace.spans;
+  const turn = trace.turnOf(span);
+  if (turn) return turn.title;
   const {label} = DISPLAY_STATES[display[span]];
   if (display[span] === DisplayState.RUNNING) return `${label} on CPU ${cpu[span]}`;
   if (display[span] === DisplayState.RUNNABLE)
@@ -51,6 +53,8 @@ export function spanLength(trace, span) {
  * @param {number} span
  */
 export function spanCause(trace, span) {
+  const turn = trace.turnOf(span);
+  if (turn) return `${turn.title.toLowerCase()}, mostly ${turn.activity}`;
   if (!trace.isWait(span))
     return spanState(trace, span).replace(/^./, letter => letter.toLowerCase());
   const place = trace.data.names[trace.spans.place[span]];
@@ -59,6 +63,20 @@ export function spanCause(trace, span) {
       ? 'idle'
       : waitKind(trace, span) || trace.data.vocabulary.states[trace.spans.state[span]];
   return place ? `${kind} in ${place}` : kind;
+}
+
+/**
+ * What else is known of a turn, as headings and texts. Nothing, of any other span.
+ * @param {Trace} trace
+ * @param {number} span
+ * @returns {[string, string][]}
+ */
+export function turnFacts(trace, span) {
+  const turn = trace.turnOf(span);
+  if (!turn) return [];
+  /** @type {[string, string]} */
+  const mostly = ['Mostly', turn.activity];
+  return turn.usualNs ? [mostly, ['Usual turn', duration(turn.usualNs)]] : [mostly];
 }
 
 /**
@@ -94,6 +112,7 @@ export function spanLines(trace, span) {
     `${spanState(trace, span)}, ${spanLength(trace, span)}`,
     `${trace.threadLabel(thread[span])} at ${trace.clock.timeOfDay(start[span], 6)}`,
     where && `In ${where}`,
+    ...turnFacts(trace, span).map(fact => fact.join(' ')),
     spanCounterpart(trace, span)?.join(' ') ?? '',
   ].filter(Boolean);
 }

@@ -1,5 +1,5 @@
 // All that is known of the picked span: its chain, its stack and its waker.
-import {spanCounterpart, spanLength, spanState} from './describe.js';
+import {spanCounterpart, spanLength, spanState, turnFacts} from './describe.js';
 import {button, command, element, facts, figure} from './dom.js';
 import {counted, duration, percent} from './format.js';
 import {swatch} from './display_states.js';
@@ -150,7 +150,7 @@ function chainSection(view, span) {
       element(
         'p',
         'remark dim',
-        'The page holds the chains of the worst stalls. For this wait, run:',
+        'The page holds the chains of the worst stalls. For this one, run:',
       ),
       why,
     );
@@ -158,6 +158,7 @@ function chainSection(view, span) {
     'chain',
     'Why',
     element('p', 'remark', `${[chain.summary, chain.waker].filter(Boolean).join('; ')}.`),
+    Object.assign(element('p', 'remark', chain.cause), {id: 'cause'}),
     ...stepLists(view, chain),
     element('p', 'remark', chain.ending),
     ...chain.notes.map(note => element('p', 'remark dim', note)),
@@ -200,6 +201,7 @@ export function detailsOf(view, span) {
     ['Thread', trace.threadLabel(thread[span])],
     ['Process', `${process}[${pid}]`],
     ['From', trace.clock.timeOfDay(start[span] - before[span], 6)],
+    ...turnFacts(trace, span),
   ];
   if (counterpart)
     pairs.push([

@@ -15,6 +15,7 @@ const TEXTURES = {
   blocked: (x, y) => (x + y) % 6 === 0 || x === y,
   idle: () => false,
   unknown: x => x % 3 === 0,
+  turn: x => x % 6 === 0,
   gap: (x, y) => x === y,
   digest: (x, y) => x === 0 && y === 0,
 };
@@ -29,6 +30,15 @@ export const DISPLAY_STATES = [
   {key: 'idle', label: 'Idle', hint: 'Asleep, waiting for work, input or a timer'},
   {key: 'unknown', label: 'Unknown', hint: 'Not recorded'},
 ];
+
+const TURN = {
+  key: 'turn',
+  label: 'Long turn',
+  hint: 'Far longer over one piece of work than usual, or saturated',
+};
+
+/** @param {number} display of a span */
+export const lookOf = display => (display === DisplayState.TURN ? TURN : DISPLAY_STATES[display]);
 
 export const IDLE_HEIGHT = 3;
 
@@ -65,7 +75,7 @@ export function fillOf(pen, key) {
  */
 export function paintState(pen, display, {x, y, width, height}) {
   const painted = display === DisplayState.IDLE ? IDLE_HEIGHT : height;
-  pen.fillStyle = fillOf(pen, DISPLAY_STATES[display].key);
+  pen.fillStyle = fillOf(pen, lookOf(display).key);
   pen.fillRect(x, y + height - painted, width, painted);
 }
 
@@ -77,7 +87,8 @@ export function swatch(display) {
 }
 
 export function legend() {
-  return DISPLAY_STATES.map(({label, hint}, display) => {
+  return [...DISPLAY_STATES.keys(), DisplayState.TURN].map(display => {
+    const {label, hint} = lookOf(display);
     const canvas = element('canvas', 'swatch');
     surface(canvas, (pen, width, height) => paintState(pen, display, {x: 0, y: 0, width, height}));
     return Object.assign(element('li', '', canvas, label), {title: hint});

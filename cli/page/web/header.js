@@ -41,6 +41,8 @@ function notices(trace) {
     points.sliceNs &&
       `Tracks such as spans and counters show only their greatest in each ${duration(points.sliceNs)}.`,
     points.unlisted && `${counted(points.unlisted, 'event')} of further tracks found no room.`,
+    trace.data.unlistedTurns &&
+      `${counted(trace.data.unlistedTurns, 'shorter long turn')} found no room.`,
     digestedNs &&
       `Only digests remain of ${duration(digestedNs)} (dotted): ` +
         `totals and the longest stalls, but no events.`,

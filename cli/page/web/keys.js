@@ -8,7 +8,7 @@ import {NO_SPAN} from './trace.js';
 /** @typedef {{keys: string[], help: string, run: (key: string) => void}} Binding */
 
 const MOUSE_HELP = [
-  ['Click', 'Show a wait’s stack, waker and chain; double-click to zoom to it'],
+  ['Click', 'Show a wait’s or a turn’s stack and chain; double-click to zoom to it'],
   ['Drag', 'Select a range for the flame graphs'],
   ['Ctrl + wheel', 'Zoom; so does the wheel alone over the time axis'],
   ['Shift + drag', 'Pan; so do Shift + wheel and dragging the time axis'],
@@ -27,9 +27,12 @@ const focusOf = view =>
  * @param {number} step
  */
 function stepAlongThread(view, step) {
-  const {thread} = view.trace.spans;
-  const span = view.picked + step;
-  if (view.picked === NO_SPAN || thread[span] !== thread[view.picked]) return;
+  const {trace, picked} = view;
+  const {thread} = trace.spans;
+  const turns = trace.turnsByThread.get(thread[picked]) ?? [];
+  const span = trace.turnOf(picked) ? turns[turns.indexOf(picked) + step] : picked + step;
+  if (picked === NO_SPAN || thread[span] !== thread[picked]) return;
+  if (!trace.turnOf(span) !== !trace.turnOf(picked)) return;
   const {start, end} = view.rangeOf(span);
   if (end <= view.visible.start || start >= view.visible.end)
     view.show(start - view.visibleNs / 2, view.visibleNs);

@@ -1,7 +1,7 @@
 // Draws one row of the timeline: its name, and its lane.
 import {spanCause, spanLength} from './describe.js';
 import {duration} from './format.js';
-import {IDLE_HEIGHT, DISPLAY_STATES, paintState} from './display_states.js';
+import {IDLE_HEIGHT, lookOf, paintState} from './display_states.js';
 import {MEASURES} from './rows.js';
 import {BAR_HEIGHT, BAR_TOP, NAMES_WIDTH, ROW_HEIGHT} from './scale.js';
 import {Shares} from './shares.js';
@@ -39,7 +39,7 @@ function paintSpan({pen, view, scale}, y, span, label) {
   if (room < 0) return;
   const text = first + fitted(pen, rest, room);
   if (!text) return;
-  const {key} = DISPLAY_STATES[display];
+  const {key} = lookOf(display);
   if (display !== DisplayState.IDLE) {
     pen.fillStyle = colour(key);
     pen.fillRect(box.x + 3, box.y + 2, pen.measureText(text).width + 6, box.height - 4);
@@ -87,6 +87,26 @@ function paintThread(scene, y, thread) {
   for (let [span, last] = trace.spansIn(thread, scale.range); span < last; span++)
     paintSpan(scene, y, span, () => [spanLength(trace, span), ` ${spanCause(trace, span)}`]);
   paintSamples(scene, y, thread);
+}
+
+/**
+ * However short, each stays in sight.
+ * @param {Scene} scene
+ * @param {number} y
+ * @param {number} thread
+ */
+function paintTurns(scene, y, thread) {
+  const {pen, view, scale} = scene;
+  const {trace} = view;
+  for (const span of trace.turnsIn(thread, scale.range)) {
+    const box = {...scale.extent(view.rangeOf(span)), y: y + BAR_TOP, height: BAR_HEIGHT};
+    const turn = trace.turnOf(span);
+    paintState(pen, DisplayState.TURN, box);
+    paintSpan(scene, y, span, () => [
+      spanLength(trace, span),
+      turn?.isSaturated ? ' saturated' : ` ${turn?.activity}`,
+    ]);
+  }
 }
 
 /**
@@ -169,6 +189,9 @@ export function paintRow(scene, y, row) {
     const {track, indent} = row;
     paintTrack(scene, y, track);
     paintName(scene, y, {indent, name: track.title, note: trackNote(view.trace, track)});
+  } else if (row.kind === 'turns') {
+    paintTurns(scene, y, row.thread);
+    paintName(scene, y, {indent: 34, name: 'Long turns', note: ''});
   } else if (row.kind === 'cpu') {
     paintCpu(scene, y, row.cpu);
     paintName(scene, y, {indent: 22, name: `CPU ${row.cpu.cpu}`, note: ''});

@@ -1,6 +1,6 @@
 // Draws what lies over the lanes: gaps, digests, the selection, the picked span and wakeups.
 import {fillOf} from './display_states.js';
-import {BAR_HEIGHT, BAR_TOP} from './scale.js';
+import {BAR_HEIGHT, BAR_TOP, ROW_HEIGHT} from './scale.js';
 import {fitted} from './surface.js';
 import {colour} from './theme.js';
 import {DisplayState, NO_SPAN} from './trace.js';
@@ -142,7 +142,7 @@ export function paintOutline(scene, topOf, span, lineWidth) {
   pen.lineWidth = lineWidth;
   pen.strokeRect(
     x - lineWidth / 2,
-    top + BAR_TOP - lineWidth / 2,
+    top + (view.trace.turnOf(span) ? ROW_HEIGHT : 0) + BAR_TOP - lineWidth / 2,
     width + lineWidth,
     BAR_HEIGHT + lineWidth,
   );

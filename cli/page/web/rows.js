@@ -8,6 +8,7 @@ import {DisplayState} from './trace.js';
  * @typedef {{kind: 'group', key: string, label: string, note: string, threads: number[],
  *            indent?: number} |
  *           {kind: 'cpu', cpu: import('./cpus.js').Cpu} | {kind: 'thread', thread: number} |
+ *           {kind: 'turns', thread: number} |
  *           {kind: 'track', track: import('./tracks.js').Track, indent: number}} Row
  */
 
@@ -105,6 +106,7 @@ export function rowsOf({trace, cpus, tracks, threads, order, collapsed}) {
     if (collapsed.has(String(pid))) continue;
     for (const thread of members) {
       rows.push({kind: 'thread', thread});
+      if (trace.turnsByThread.has(thread)) rows.push({kind: 'turns', thread});
       addTracks(34, tracks.byThread.get(thread));
     }
     const key = counterGroup(pid);

@@ -10,27 +10,57 @@ import {DisplayState, NO_SPAN} from './trace.js';
 /** @typedef {import('./view.js').View} View */
 
 const LISTED_STALLS = 100;
+const MOST_OF_A_TURN = 0.75;
+const LEAST_SATURATED_NS = 50e6;
 
 /** @param {string} text */
 const note = text => element('p', 'note', text);
 
 /**
- * Among the filtered threads, and in the selected range.
+ * @param {View['trace']} trace
+ * @param {number} span
+ */
+const isLostTime = ({spans: {display}}, span) =>
+  display[span] >= DisplayState.RUNNABLE && display[span] <= DisplayState.BLOCKED;
+
+/**
+ * Whether a turn is little more than one wait, which the list has anyway.
+ * @param {View} view
+ * @param {number} turn
+ */
+function isOneWait(view, turn) {
+  const {trace} = view;
+  const {thread, length} = trace.spans;
+  const {start, end} = view.rangeOf(turn);
+  const span = trace.spanAt(thread[turn], (start + end) / 2);
+  return isLostTime(trace, span) && length[span] > MOST_OF_A_TURN * length[turn];
+}
+
+/**
+ * Among the filtered threads, and in the selected range. A saturated stretch is long by nature, so
+ * it goes by the time that it lost.
  * @param {View} view
  */
-function longestStalls({trace, threads, selected, whole}) {
-  const {display, length} = trace.spans;
+function longestStalls(view) {
+  const {trace, threads, selected, whole} = view;
+  const weight = (/** @type {number} */ span) => {
+    const turn = trace.turnOf(span);
+    return turn?.isSaturated ? Math.max(turn.lostNs, LEAST_SATURATED_NS) : trace.spans.length[span];
+  };
   /** @type {number[]} */
   let stalls = [];
   let least = 0;
   const trim = () =>
-    (stalls = stalls.sort((a, b) => length[b] - length[a]).slice(0, LISTED_STALLS));
+    (stalls = stalls.sort((a, b) => weight(b) - weight(a)).slice(0, LISTED_STALLS));
+  const offer = (/** @type {number} */ span) => {
+    if (weight(span) > least && stalls.push(span) > 4 * LISTED_STALLS)
+      least = weight(trim()[LISTED_STALLS - 1]);
+  };
   for (const thread of threads) {
-    for (let [span, last] = trace.spansIn(thread, selected ?? whole); span < last; span++) {
-      const isStall = display[span] >= DisplayState.RUNNABLE && display[span] <= DisplayState.BLOCKED;
-      if (isStall && length[span] > least && stalls.push(span) > 4 * LISTED_STALLS)
-        least = length[trim()[LISTED_STALLS - 1]];
-    }
+    for (let [span, last] = trace.spansIn(thread, selected ?? whole); span < last; span++)
+      if (isLostTime(trace, span)) offer(span);
+    for (const turn of trace.turnsIn(thread, selected ?? whole))
+      if (!isOneWait(view, turn)) offer(turn);
   }
   return trim();
 }
@@ -43,7 +73,11 @@ function jumpTo(view, finding) {
   if (finding.end > finding.start) view.frame(finding, 0.5);
   else view.show(finding.start - view.visibleNs / 2, view.visibleNs);
   view.reveal(finding.thread);
-  const span = view.trace.spanAt(finding.thread, finding.start);
+  const {trace} = view;
+  const turn = trace
+    .turnsIn(finding.thread, finding)
+    .find(span => trace.spans.start[span] === finding.start && trace.end(span) === finding.end);
+  const span = turn ?? trace.spanAt(finding.thread, finding.start);
   if (span !== NO_SPAN) view.pick(span);
 }
 
@@ -156,7 +190,7 @@ export class Sidebar {
   #detailsPage() {
     const {view} = this;
     return view.picked === NO_SPAN
-      ? note('Click a wait for its stack, its waker and why it took so long.')
+      ? note('Click a wait or a long turn for its stack, and why it took so long.')
       : detailsOf(view, view.picked);
   }
 }

@@ -86,11 +86,12 @@ export class Timeline {
       const next = spans[search(0, spans.length, index => trace.end(spans[index]) > time)];
       return trace.spans.start[next] <= scale.time(x + REACH_PIXELS) ? next : NO_SPAN;
     }
+    const reach = {start: scale.time(x - REACH_PIXELS), end: scale.time(x + REACH_PIXELS)};
+    if (row.kind === 'turns') return trace.turnsIn(row.thread, reach).at(-1) ?? NO_SPAN;
     const isBusy = (/** @type {number} */ span) =>
       span !== NO_SPAN && trace.spans.display[span] !== DisplayState.IDLE;
     let best = trace.spanAt(row.thread, time);
     if (isBusy(best) && trace.spans.length[best] >= scale.pixelNs) return best;
-    const reach = {start: scale.time(x - REACH_PIXELS), end: scale.time(x + REACH_PIXELS)};
     for (let [span, last] = trace.spansIn(row.thread, reach); span < last; span++)
       if (isBusy(span) && (!isBusy(best) || trace.spans.length[span] > trace.spans.length[best]))
         best = span;

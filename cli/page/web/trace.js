@@ -11,7 +11,7 @@ import {Clock} from './clock.js';
  */
 /**
  * The intervals that were kept exactly, by thread and time. `before` is how much of the state lies
- * before `start`. `other` woke the thread, or held its CPU.
+ * before `start`. `other` woke the thread, or held its CPU. After them comes one for each of `turns`.
  * @typedef {Record<'thread' | 'start' | 'length' | 'before' | 'display' | 'state' | 'kind' | 'cpu' |
  *   'stack' | 'place' | 'other' | 'wakerStack' | 'context' | 'weight' | 'entrySeen' | 'finished' |
  *   'preempted' | 'isDigested', Numbers>} Spans
@@ -31,8 +31,13 @@ import {Clock} from './clock.js';
  *            text: string, stack: number}} Step
  */
 /**
- * @typedef {Range & {thread: number, ns: number, summary: string, waker: string, steps: Step[],
- *                    ending: string, notes: string[]}} Chain
+ * @typedef {Range & {thread: number, ns: number, summary: string, cause: string, waker: string,
+ *                    steps: Step[], ending: string, notes: string[]}} Chain
+ */
+/**
+ * A long turn or a saturated stretch. They are in order of time.
+ * @typedef {{title: string, isSaturated: boolean, activity: string, usualNs: number, lostNs: number,
+ *            chain?: Chain}} Turn
  */
 /**
  * The marks have thread 0, and a counter has any thread of its process.
@@ -66,7 +71,9 @@ import {Clock} from './clock.js';
  * @property {Record<'start' | 'end', Numbers>} digests
  * @property {Incident[]} incidents
  * @property {Finding[]} findings
- * @property {Chain[]} chains
+ * @property {Chain[]} chains of waits
+ * @property {Turn[]} turns
+ * @property {number} unlistedTurns
  * @property {TrackHead[]} tracks
  * @property {Points} points
  */
@@ -80,6 +87,7 @@ export const DisplayState = {
   IDLE: 4,
   UNKNOWN: 5,
   SAMPLE: 6,
+  TURN: 7,
 };
 
 export const NO_SPAN = -1;
@@ -132,6 +140,15 @@ export class Trace {
     );
     this.isSummarised = data.activity.amount.length > 0;
 
+    this.firstTurn = data.spans.thread.length - data.turns.length;
+    this.intervalThreads = data.spans.thread.subarray(0, this.firstTurn);
+    /** @type {Map<number, number[]>} each thread's spans that are turns */
+    this.turnsByThread = new Map();
+    for (let span = this.firstTurn; span < data.spans.thread.length; span++) {
+      const thread = data.spans.thread[span];
+      if (!this.turnsByThread.get(thread)?.push(span)) this.turnsByThread.set(thread, [span]);
+    }
+
     /** @type {Range[]} by slice of `digested` */
     this.digests = [];
     data.digests.start.forEach((start, index) => {
@@ -146,10 +163,28 @@ export class Trace {
    */
   chainOf(span) {
     const {thread, start} = this.spans;
+    if (span >= this.firstTurn) return this.turnOf(span)?.chain;
     return this.data.chains.find(
       chain =>
         chain.thread === thread[span] && chain.start <= start[span] && start[span] < chain.end,
     );
+  }
+
+  /**
+   * @param {number} span
+   * @returns {Turn | undefined}
+   */
+  turnOf(span) {
+    return this.data.turns[span - this.firstTurn];
+  }
+
+  /**
+   * @param {number} thread
+   * @param {Range} range
+   */
+  turnsIn(thread, {start, end}) {
+    const turns = this.turnsByThread.get(thread) ?? [];
+    return turns.filter(span => this.end(span) > start && this.spans.start[span] < end);
   }
 
   /** @param {number} span */
@@ -174,7 +209,7 @@ export class Trace {
   spansIn(thread, {start, end}) {
     const {spans} = this;
     return rowsOf(
-      spans.thread,
+      this.intervalThreads,
       thread,
       row => this.end(row) > start,
       row => spans.start[row] >= end,
