@@ -63,12 +63,17 @@ static Server *start_server(const char *name, int timeout_ms)
     return server;
 }
 
-/* The last pause lets the server fall asleep, so that each request has a turn of its own. */
-static void ask(Server *server, uint64_t work_ns)
+static void send_request(Server *server, uint64_t work_ns)
 {
     server->is_busy = true;
     Request request = {now_ns(), work_ns};
     require(write(server->ends[1], &request, sizeof(request)) == sizeof(request), "write");
+}
+
+/* The last pause lets the server fall asleep, so that each request has a turn of its own. */
+static void ask(Server *server, uint64_t work_ns)
+{
+    send_request(server, work_ns);
     while (server->is_busy)
         sleep_for(NS_PER_MS);
     sleep_for(NS_PER_MS);
@@ -131,6 +136,18 @@ static void spike(void)
     ask(server, NS_PER_MS / 2);
 }
 
+/* Each request comes as soon as the server has fallen asleep, and is far longer than that takes. */
+static void saturate(void)
+{
+    Server *server = start_server("server", -1);
+    wait_for_go();
+    for (;;) {
+        send_request(server, NS_PER_MS);
+        while (server->is_busy)
+            sleep_for(NS_PER_MS / 20);
+    }
+}
+
 static FRAME void nap(void)
 {
     uint64_t start_ns = now_ns();
@@ -150,9 +167,13 @@ static void naps(void)
 int main(int argc, char **argv)
 {
     static const Scenario scenarios[] = {
-        {"roles", roles},           {"slower-roles", slower_roles},
-        {"many-roles", many_roles}, {"ticks", ticks},
-        {"spike", spike},           {"naps", naps},
+        {"roles", roles},
+        {"slower-roles", slower_roles},
+        {"many-roles", many_roles},
+        {"ticks", ticks},
+        {"spike", spike},
+        {"saturate", saturate},
+        {"naps", naps},
     };
     choose_scenario(scenarios, COUNT_OF(scenarios), argc, argv)->run();
     wait_for_end();
