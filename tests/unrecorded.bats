@@ -92,3 +92,18 @@ check_all_unrecorded() {
     assert_line --regexp '^Not recorded: .*does not reach'
     refute_line --partial 'No thread'
 }
+
+@test "the end of a live session that has lasted long enough lacks nothing" {
+    stop_daemon
+    configure 'segment-time = 100ms'
+    start_daemon
+    start_ticker
+    attach
+    has_lasted() { dial9ctl report test --json | satisfies '.duration_ns > 1e9'; }
+    wait_until has_lasted
+    local command
+    for command in why report; do
+        check_output '[.unrecorded[].reason] - ["unknown_state"] | equals([])' \
+            dial9ctl "$command" test --last 450ms --json
+    done
+}

@@ -2,10 +2,6 @@
 
 #include "cli/why/chain.h"
 
-/* That the kernel skipped a hook shows only at the thread's next event, after the asked time. */
-#define MARGIN_NS (2 * NS_PER_S)
-#define MARGIN_GROWTH 30
-
 #define MAX_GAPS 10000
 
 static bool add_event(void *context, const TraceEvent *event)
@@ -53,11 +49,11 @@ static void begin_stretch(void *context, const TraceSegment *segment, const Chec
 Caveats caveats_read(Selection *selection, TraceWindow during, uint64_t shortest_ns)
 {
     TraceReader *reader = selection->reader;
-    for (uint64_t margin_ns = MARGIN_NS;; margin_ns *= MARGIN_GROWTH) {
+    for (uint64_t margin_ns = READING_MARGIN_NS;; margin_ns *= READING_MARGIN_GROWTH) {
         uint64_t until_ns = MIN(during.until_ns + margin_ns, reader->end_ns);
         TraceWindow window = during;
-        trace_reader_window(reader, (int64_t)(during.since_ns - MARGIN_NS), (int64_t)until_ns,
-                            &window);
+        trace_reader_window(reader, (int64_t)(during.since_ns - READING_MARGIN_NS),
+                            (int64_t)until_ns, &window);
         Caveats caveats = {&selection->filter, incidents_make(MAX_GAPS),
                            coverage_make(during, MIN(shortest_ns, SHORTEST_STALL_NS)), steal_make(),
                            window.until_ns};

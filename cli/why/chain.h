@@ -115,6 +115,13 @@ static inline uint64_t chain_duration_ns(const Chain *chain)
     return stall_length_ns(&chain->stall);
 }
 
+/*
+ * Reading starts and ends outside the asked time: a stall that touches it is shown whole, and that
+ * the kernel skipped a hook shows only at the thread's next event.
+ */
+#define READING_MARGIN_NS (2 * NS_PER_S)
+#define READING_MARGIN_GROWTH 30
+
 typedef struct StallQuery {
     TraceWindow during; /* a stall need only touch it */
     unsigned limit;

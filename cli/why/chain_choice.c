@@ -1,10 +1,6 @@
 /* Ranks the stalls of a selection, and keeps the worst. */
 #include "cli/why/chain.h"
 
-/* A stall that touches the window is shown whole, so reading starts and ends outside it. */
-#define MARGIN_NS (2 * NS_PER_S)
-#define MARGIN_GROWTH 30
-
 /* However long a stall that may be none, it ranks below a certain one of this length. */
 #define DOUBTFUL_RANK_NS (50 * NS_PER_MS)
 #define BACKGROUND_DISCOUNT 16
@@ -191,8 +187,8 @@ GPtrArray *chains_choose(Selection *selection, StallQuery query)
     if (query.span)
         return chains_choose_spans(selection, query);
     const TraceReader *reader = selection->reader;
-    int64_t since_ns = (int64_t)query.during.since_ns - (int64_t)MARGIN_NS;
-    for (uint64_t margin_ns = MARGIN_NS;; margin_ns *= MARGIN_GROWTH) {
+    int64_t since_ns = (int64_t)query.during.since_ns - (int64_t)READING_MARGIN_NS;
+    for (uint64_t margin_ns = READING_MARGIN_NS;; margin_ns *= READING_MARGIN_GROWTH) {
         uint64_t until_ns = MIN(query.during.until_ns + margin_ns, reader->end_ns);
         TraceWindow window = query.during;
         trace_reader_window(reader, since_ns, (int64_t)until_ns, &window);
