@@ -24,9 +24,21 @@
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 #define SIGKILL 9
 
+#define VM_EXEC 0x4
+#define MREMAP_FIXED 0x2
+#define MM_FILEPAGES 0
+#define MM_SHMEMPAGES 3
+
 #define SERVING_SOFTIRQ 0x100
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    struct mm_struct *vm_mm;
+    unsigned long vm_flags;
+};
 
 struct mm_struct {
     unsigned long start_code;

@@ -110,6 +110,7 @@ enum record_kind {
     RECORD_BIRTH,
     RECORD_EXEC,
     RECORD_RENAME,
+    RECORD_UNMAPPING,
     RECORD_USDT,
     RECORD_USER_COPY,
     RECORD_KERNEL_COPY,
@@ -278,6 +279,13 @@ struct change_record {
     struct thread_identity thread;
     __u32 uid;            /* real, effective and saved alike, or else -1 */
     __u32 is_provisional; /* an exec made it a target, until the daemon has tried its rules */
+};
+
+/* Addresses that no longer hold the code that they may have held. tid: the process. */
+struct unmapping_record {
+    struct record_header header;
+    __u64 start;
+    __u64 end;
 };
 
 /*

@@ -202,6 +202,9 @@ static bool follow_own_record(Capture *capture, QueuedRecord *queued)
         lifecycle_on_mapping(targets, record);
         uprobes_note_mapping(capture->uprobes, pid);
         break;
+    case RECORD_UNMAPPING:
+        lifecycle_on_unmapping(targets, record);
+        break;
     case RECORD_LOSS:
         deliver_loss(capture, record);
         break;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A frame has the name of the code that lay at its address at the time, or no name.
+# shellcheck disable=SC2016
 
 load lib/helpers
 load lib/names
@@ -86,21 +87,49 @@ daemon_bytes_read() {
     assert [ "$bytes_read" -lt $(($(wc -c <maps) / 2)) ]
 }
 
-is_named_after_the_move() {
-    dial9ctl events test --since "$(jq 'select(.event == "moved").time_ns' workload.out)" --json |
-        jq -se 'map(select(any(.stack[]?; . == "in_first"))) | length >= 50' >/dev/null
+daemon_cpu_ns() {
+    dial9ctl events test --type mark >/dev/null
+    cut -d ' ' -f 1 "/proc/$DAEMON/schedstat"
 }
 
-@test "code that mremap has moved cuts stacks until it is found again" {
-    start_workload mappings move
+@test "ten times the mappings cost the daemon about ten times the CPU" {
+    start_workload mappings churn
+    attach
+    local before between after
+    before=$(daemon_cpu_ns)
+    release_workload
+    wait_until has_logged churned
+    between=$(daemon_cpu_ns)
+    run_workload
+    after=$(daemon_cpu_ns)
+    assert [ $((after - between)) -lt $((15 * (between - before))) ]
+}
+
+# is_named_after_the_move FUNCTION
+is_named_after_the_move() {
+    dial9ctl events test --since "$(jq 'select(.event == "moved").time_ns' workload.out)" --json |
+        jq -se --arg name "$1" 'map(select(any(.stack[]?; . == $name))) | length >= 50' >/dev/null
+}
+
+# follows_the_move SCENARIO FUNCTION
+follows_the_move() {
+    start_workload mappings "$1"
     attach
     release_workload
     wait_until has_logged moved
-    wait_until is_named_after_the_move
+    wait_until is_named_after_the_move "$2"
     freeze "$WORKLOAD"
     finish_session
     check_phases '[waits] | (first, last | is_named), each(50; .[] | select(is_missing | not);
         if .stack | is_whole then is_named else .stack[-3:] | equals(["sleep_for", "nap", "[cut]"]) end)'
+}
+
+@test "code that mremap has moved cuts stacks until it is found again" {
+    follows_the_move move in_first
+}
+
+@test "and never takes the names of code that it was moved over" {
+    follows_the_move move-over in_second
 }
 
 # The plugin's frames have their own names or none, and any callers are the true ones.

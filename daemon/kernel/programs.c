@@ -74,6 +74,8 @@ static void configure(Programs *programs, const ProgramOptions *options,
     bpf_map__set_max_entries(skeleton->maps.scratches, cpu_count + 1);
     bpf_map__set_max_entries(skeleton->maps.node_chains, programs->nodes.chain_count);
     bpf_map__set_max_entries(skeleton->maps.node_cells, programs->nodes.capacity + 1);
+    bpf_program__set_autoload(skeleton->progs.on_tree_write,
+                              libbpf_find_vmlinux_btf_id("ma_write", BPF_TRACE_RAW_TP) > 0);
     bpf_program__set_autoattach(skeleton->progs.mark, false);
     bpf_program__set_autoattach(skeleton->progs.scan_task, false);
 

@@ -1,7 +1,7 @@
 #include "daemon/stacks/address_space.h"
 
 #include "daemon/base/procfs.h"
-#include "daemon/stacks/mapped_file.h"
+#include "daemon/stacks/mapping_tree.h"
 #include "lib/base/clock.h"
 
 #include <stdio.h>
@@ -13,23 +13,18 @@
  */
 #define SETTLING_NS (100 * NS_PER_MS)
 
-typedef struct Mapping {
-    uint64_t start;
-    uint64_t end;
-    uint64_t bias; /* an address minus this is an offset in the module */
-    uint64_t settled_ns;
-    Module *module;
-} Mapping;
+/* Code that is mapped this soon after other code has gone is taken to be its successor. */
+#define SUCCESSION_NS NS_PER_S
 
-/* Sorted and disjoint. Forks share one list until either maps something. */
-typedef struct MappingList {
-    GArray *array;
-    unsigned sharers;
-} MappingList;
+/* A process may have 65,530 mappings by default. */
+#define SPARE_MAPPINGS 65536
 
 struct AddressSpace {
     pid_t pid;
-    MappingList *list;
+    MappingTree *mappings;
+    size_t map_count;    /* how many have been added */
+    size_t listed_count; /* how many of those came from /proc */
+    uint64_t unsettled_until_ns;
     uint64_t code_space; /* what the CodeReader knows it as, or 0 */
     bool has_met_unknown_code;
 };
@@ -40,96 +35,52 @@ typedef struct Walk {
     uint64_t settled_ns; /* of all the code that it has passed */
 } Walk;
 
-static void mapping_clear(void *mapping)
-{
-    module_unref(((Mapping *)mapping)->module);
-}
-
-static MappingList *list_new(void)
-{
-    MappingList *list = g_new(MappingList, 1);
-    *list = (MappingList){.array = g_array_new(false, false, sizeof(Mapping)), .sharers = 1};
-    g_array_set_clear_func(list->array, mapping_clear);
-    return list;
-}
-
-static void list_release(MappingList *list)
-{
-    if (--list->sharers > 0)
-        return;
-    g_array_unref(list->array);
-    g_free(list);
-}
-
-static Mapping *mapping_at(const AddressSpace *space, size_t index)
-{
-    return &g_array_index(space->list->array, Mapping, index);
-}
-
-static void insert(GArray *array, size_t index, Mapping mapping)
-{
-    module_ref(mapping.module);
-    g_array_insert_val(array, index, mapping);
-}
-
-static GArray *writable_mappings(AddressSpace *space)
-{
-    if (space->list->sharers > 1) {
-        MappingList *own = list_new();
-        for (size_t i = 0; i < space->list->array->len; i++)
-            insert(own->array, i, *mapping_at(space, i));
-        list_release(space->list);
-        space->list = own;
-    }
-    return space->list->array;
-}
+/* What a change has taken out of a space. */
+typedef struct Removal {
+    const Mapping *added; /* in its place, or NULL */
+    bool has_other_code;
+    bool was_walked;
+} Removal;
 
 AddressSpace *address_space_new(pid_t pid)
 {
     AddressSpace *space = g_new(AddressSpace, 1);
-    *space = (AddressSpace){.pid = pid, .list = list_new()};
+    *space = (AddressSpace){.pid = pid};
     return space;
 }
 
 AddressSpace *address_space_fork(const AddressSpace *parent, pid_t child)
 {
     AddressSpace *space = g_new(AddressSpace, 1);
-    *space = (AddressSpace){.pid = child, .list = parent->list};
-    space->list->sharers++;
+    *space = (AddressSpace){.pid = child, .mappings = mapping_tree_copy(parent->mappings)};
     return space;
 }
 
 void address_space_free(AddressSpace *space)
 {
     if (space)
-        list_release(space->list);
+        mapping_tree_free(space->mappings);
     g_free(space);
-}
-
-static size_t first_ending_after(const AddressSpace *space, uint64_t address)
-{
-    size_t low = 0, high = space->list->array->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (mapping_at(space, middle)->end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static const Mapping *find_mapping(const AddressSpace *space, uint64_t address)
-{
-    size_t index = first_ending_after(space, address);
-    if (index == space->list->array->len || mapping_at(space, index)->start > address)
-        return NULL;
-    return mapping_at(space, index);
 }
 
 static bool same_code(const Mapping *a, const Mapping *b)
 {
     return a->module == b->module && a->bias == b->bias;
+}
+
+static void note_removed(void *context, const Mapping *mapping)
+{
+    Removal *removal = context;
+    removal->has_other_code |= !removal->added || !same_code(mapping, removal->added);
+    removal->was_walked |= mapping->was_walked;
+}
+
+static Removal replace(AddressSpace *space, uint64_t start, uint64_t end, const Mapping *added)
+{
+    Removal removal = {added};
+    g_autoptr(MappingTree) removed = mapping_tree_replace(&space->mappings, start, end, added);
+    mapping_tree_each(removed, note_removed, &removal);
+    return removal;
 }
 
 bool address_space_map(AddressSpace *space, const MappingInfo *mapping, Module *module)
@@ -141,33 +92,26 @@ bool address_space_map(AddressSpace *space, const MappingInfo *mapping, Module *
         .module = module,
     };
     /* A JIT announces the same pages each time that it makes them executable again. */
-    const Mapping *present = find_mapping(space, added.start);
+    const Mapping *present = mapping_tree_find(space->mappings, added.start);
     if (added.start >= added.end ||
         (present && present->end >= added.end && same_code(present, &added)))
         return false;
 
-    size_t first = first_ending_after(space, added.start), last = first;
-    bool replaced = false;
-    for (; last < space->list->array->len && mapping_at(space, last)->start < added.end; last++)
-        replaced |= !same_code(mapping_at(space, last), &added);
-    added.settled_ns = replaced ? mapping->time_ns + SETTLING_NS : 0;
+    space->map_count++;
+    Removal removal = replace(space, added.start, added.end, &added);
+    Mapping *placed = mapping_tree_find(space->mappings, added.start);
+    placed->was_walked = removal.was_walked;
+    if (removal.has_other_code || mapping->time_ns < space->unsettled_until_ns)
+        placed->settled_ns = mapping->time_ns + SETTLING_NS;
+    return removal.has_other_code;
+}
 
-    /* The first and last of the overlapped mappings may stick out, and those parts stay. */
-    Mapping pieces[] = {added, added, added};
-    if (last > first) {
-        pieces[0] = *mapping_at(space, first);
-        pieces[2] = *mapping_at(space, last - 1);
-    }
-    pieces[0].end = added.start;
-    pieces[2].start = added.end;
-
-    GArray *array = writable_mappings(space);
-    size_t overlapped = last - first;
-    for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++)
-        if (pieces[i].start < pieces[i].end)
-            insert(array, last++, pieces[i]);
-    g_array_remove_range(array, first, overlapped);
-    return replaced;
+bool address_space_unmap(AddressSpace *space, uint64_t start, uint64_t end, uint64_t time_ns)
+{
+    if (start >= end || !replace(space, start, end, NULL).was_walked)
+        return false;
+    space->unsettled_until_ns = time_ns + SUCCESSION_NS;
+    return true;
 }
 
 /* Parses "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH", if it is executable. */
@@ -210,6 +154,7 @@ AddressSpace *address_space_read(Modules *modules, pid_t pid, GError **error)
             address_space_map(space, &mapping, module);
         }
     }
+    space->listed_count = space->map_count;
     bool complete =
         !ferror(maps) || fail_errno(error, "cannot read the mappings of process %d", pid);
     fclose(maps);
@@ -219,27 +164,28 @@ AddressSpace *address_space_read(Modules *modules, pid_t pid, GError **error)
 static bool find_site(void *context, uint64_t address, const CodeSite **site)
 {
     Walk *walk = context;
-    const Mapping *mapping = find_mapping(walk->space, address);
+    Mapping *mapping = mapping_tree_find(walk->space->mappings, address);
     *site = NULL;
     if (!mapping)
         return true;
+    mapping->was_walked = true;
     walk->settled_ns = MAX(walk->settled_ns, mapping->settled_ns);
-    ModulePlace place = {walk->space->pid, mapping->start, mapping->end};
+    ModulePlace place = {walk->space->pid, mapping->start, mapping->end, walk->time_ns};
     *site = module_site(mapping->module, address - mapping->bias, &place);
     return *site != NULL;
 }
 
 static bool contains(void *walk, uint64_t address)
 {
-    return find_mapping(((const Walk *)walk)->space, address) != NULL;
+    return mapping_tree_find(((const Walk *)walk)->space->mappings, address) != NULL;
 }
 
 static const UnwindRule *read_rule(void *context, uint64_t address, bool is_return)
 {
     const Walk *walk = context;
     AddressSpace *space = walk->space;
-    const Mapping *mapping =
-        find_mapping(space, address - is_return) ?: find_mapping(space, address - 1);
+    const Mapping *mapping = mapping_tree_find(space->mappings, address - is_return)
+                                 ?: mapping_tree_find(space->mappings, address - 1);
     CodeReader *reader = module_code_reader(mapping->module);
     if (!space->code_space)
         space->code_space = code_reader_new_space(reader);
@@ -264,15 +210,30 @@ pid_t address_space_pid(const AddressSpace *space)
     return space->pid;
 }
 
+typedef struct ModuleVisit {
+    pid_t pid;
+    ModuleVisitor visit;
+    void *context;
+} ModuleVisit;
+
+static void visit_module(void *context, const Mapping *mapping)
+{
+    const ModuleVisit *each = context;
+    each->visit(each->context, mapping->module,
+                &(ModulePlace){each->pid, mapping->start, mapping->end});
+}
+
 void address_space_each_module(const AddressSpace *space, ModuleVisitor visit, void *context)
 {
-    for (size_t i = 0; i < space->list->array->len; i++) {
-        const Mapping *mapping = mapping_at(space, i);
-        visit(context, mapping->module, &(ModulePlace){space->pid, mapping->start, mapping->end});
-    }
+    mapping_tree_each(space->mappings, visit_module, &(ModuleVisit){space->pid, visit, context});
 }
 
 bool address_space_has_met_unknown_code(const AddressSpace *space)
 {
     return space && space->has_met_unknown_code;
+}
+
+bool address_space_is_overgrown(const AddressSpace *space)
+{
+    return space && space->map_count > 2 * space->listed_count + SPARE_MAPPINGS;
 }

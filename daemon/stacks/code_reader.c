@@ -143,7 +143,7 @@ static bool ask(CodeReader *reader, AnswerKey key, const CodeQuestion *question)
         .code = {question->address, question->mapping_start, question->mapping_end,
                  question->is_return},
     };
-    worker_describe(reader->worker, request, (RequestFiles){reader->memory, -1});
+    worker_describe(reader->worker, &request, reader->memory);
     return true;
 }
 

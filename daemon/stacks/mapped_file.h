@@ -3,11 +3,11 @@
 
 #include "daemon/stacks/modules.h"
 
-/* Returns a read-only descriptor of a regular file, or -1. The process may be gone. */
-int mapped_file_open(pid_t pid, const MappingInfo *mapping, GError **error);
+/* Sets `file` to a regular file. The process may be gone. No filesystem is waited for. */
+bool mapped_file_find(pid_t pid, const MappingInfo *mapping, HeldFile *file, GError **error);
 
 /* A file with this process's vDSO, which is that of every 64-bit process; or -1. */
 int mapped_file_copy_vdso(GError **error);
 
 /* Whether it is a memfd without an ELF header, which a JIT maps once to write and once to run. */
-bool mapped_file_holds_generated_code(int fd, const MappingInfo *mapping);
+bool mapped_file_holds_generated_code(int handle, const MappingInfo *mapping);

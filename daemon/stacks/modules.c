@@ -1,34 +1,36 @@
 #include "daemon/stacks/modules.h"
 
-#include "daemon/stacks/debug_file.h"
 #include "daemon/stacks/mapped_file.h"
 #include "lib/base/clock.h"
-#include "lib/base/fd.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #define MAX_OPEN_FILES 4096
 #define MAX_SITE_BYTES (12 << 20)
 /* A program that is run again and again keeps its answers from one run to the next. */
 #define UNUSED_TIDYINGS_KEPT 3
+/* A file that is held keeps its volume from being unmounted. */
+#define RELEASE_DELAY_MS 150
+#define MAX_REREADINGS 3
 #define FIRST_RETRY_NS (30 * NS_PER_S)
 #define MAX_RETRY_DOUBLINGS 12
 
 #define DELETED_SUFFIX " (deleted)"
+#define MODIFIED "the file was modified after it was mapped"
 
 struct Modules {
     void (*answered)(void *context);
     void *context;
-    Worker *worker;
+    FileReader *reader;
     CodeReader *code_reader;
     Module *asked; /* holds a reference, while the worker has a question */
     uint64_t asked_offset;
     pid_t asked_pid;
-    DebugSearch *debug_search; /* for the module that is asked about, or NULL */
-    bool offers_ended;
+    unsigned rereadings; /* of the file that is asked about, since it keeps changing */
+    guint release_timer;
 
     GHashTable *all;    /* a set, which owns the modules */
     GHashTable *latest; /* by Module.key */
@@ -43,21 +45,18 @@ struct Modules {
 
 struct Module {
     Modules *modules;
-    uint64_t id;
     unsigned references;
     unsigned unused_tidyings;
 
     char *key; /* what mappings say of the file, which a later file may say too */
     char *path;
     MappingInfo mapping; /* the first that was seen */
-    int fd;
-    struct stat status; /* when it was first opened */
-    GList open_link;    /* its data is NULL unless it is in open_files */
+    TargetFile file;
+    GList open_link; /* its data is NULL unless it is in open_files */
 
-    bool ever_asked;
+    uint64_t fingerprint;  /* of the contents that its sites describe, or 0 */
+    bool may_be_rewritten; /* it changed before it had a fingerprint */
     char *build_id;
-    char *warning; /* why it has fewer names than it might */
-    bool without_dwarf;
     char *problem;
     uint64_t retry_ns; /* when to forget the problem; 0 for never */
     unsigned retries;
@@ -105,7 +104,7 @@ static Site *add_site(Module *module, uint64_t offset, const WorkerAnswer *answe
     const TraceModule *traced = trace_module_intern(&(TraceModule){
         .path = module->path,
         .build_id = build_id,
-        .problem = module->problem ?: module->warning,
+        .problem = module->problem ?: module->file.warning,
         .bias = answer->bias,
     });
     size_t count = MAX(answer->name_count, 1);
@@ -114,7 +113,7 @@ static Site *add_site(Module *module, uint64_t offset, const WorkerAnswer *answe
         .code = {.frames = site->frames,
                  .frame_count = count,
                  .unreadable = module->problem != NULL,
-                 .provisional = module->retry_ns != 0,
+                 .provisional = module->problem && module->retry_ns,
                  .is_generated = module_is_anonymous(module),
                  .rule = answer->rule},
         .used = true,
@@ -159,27 +158,25 @@ static void trim_sites(Modules *modules)
     }
 }
 
-static void close_file(Module *module)
+static void unlist_file(Module *module)
 {
     if (module->open_link.data)
         g_queue_unlink(&module->modules->open_files, &module->open_link);
     module->open_link.data = NULL;
-    fd_close(&module->fd);
 }
 
-/* Takes `fd`, which may be the module's own, and closes the least recently used if need be. */
-static void keep_file(Module *module, int fd)
+/* Makes it the most recently used of the held files, and lets go of the least if need be. */
+static void keep_file(Module *module)
 {
     Modules *modules = module->modules;
-    if (fd == module->fd)
-        module->fd = -1;
-    close_file(module);
-    module->fd = fd;
+    unlist_file(module);
     module->open_link.data = module;
     g_queue_push_tail_link(&modules->open_files, &module->open_link);
     if (modules->open_files.length > modules->max_open_files) {
-        GList *oldest = modules->open_files.head;
-        close_file(oldest->data == modules->asked ? oldest->next->data : oldest->data);
+        GList *link = modules->open_files.head;
+        Module *oldest = link->data == modules->asked ? link->next->data : link->data;
+        unlist_file(oldest);
+        target_file_close(&oldest->file);
     }
 }
 
@@ -191,11 +188,10 @@ static Module *module_new(Modules *modules, const char *path)
         length -= strlen(DELETED_SUFFIX);
     *module = (Module){
         .modules = modules,
-        .id = ++modules->last_id,
         .path = g_strndup(path, length),
-        .fd = -1,
         .sites = g_hash_table_new_full(NULL, NULL, NULL, site_free),
     };
+    module->file = target_file_make(++modules->last_id, module->path, NO_HELD_FILE);
     g_hash_table_add(modules->all, module);
     return module;
 }
@@ -205,12 +201,12 @@ static void module_free(void *data)
     Module *module = data;
     if (module->key && g_hash_table_lookup(module->modules->latest, module->key) == module)
         g_hash_table_remove(module->modules->latest, module->key);
-    close_file(module);
+    unlist_file(module);
+    target_file_clear(&module->file);
     g_hash_table_unref(module->sites);
     g_free(module->key);
     g_free(module->path);
     g_free(module->build_id);
-    g_free(module->warning);
     g_free(module->problem);
     g_free(module);
 }
@@ -222,10 +218,32 @@ Module *module_ref(Module *module)
     return module;
 }
 
+/* Returns false if the worker is too busy to be told. */
+static bool release_file(Module *module)
+{
+    if (!file_reader_release(module->modules->reader, &module->file))
+        return false;
+    unlist_file(module);
+    return true;
+}
+
+static gboolean release_unused_files(void *context)
+{
+    Modules *modules = context;
+    modules->release_timer = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, modules->all);
+    for (void *module; g_hash_table_iter_next(&iterator, &module, NULL);)
+        if (!module_references(module))
+            release_file(module);
+    return G_SOURCE_REMOVE;
+}
+
 void module_unref(Module *module)
 {
-    if (module)
-        module->references--;
+    if (module && --module->references == 0 && !module->modules->release_timer)
+        module->modules->release_timer =
+            g_timeout_add(RELEASE_DELAY_MS, release_unused_files, module->modules);
 }
 
 bool module_is_anonymous(const Module *module)
@@ -238,127 +256,141 @@ CodeReader *module_code_reader(const Module *module)
     return module->modules->code_reader;
 }
 
-/* A slow disk looks like a hostile file, and should not cost libc its names for good. */
-static void set_passing_problem(Module *module, const char *problem)
+static void plan_retry(Module *module)
 {
-    module->problem = g_strdup(problem);
     module->retry_ns = monotonic_ns() + (FIRST_RETRY_NS << module->retries);
     module->retries = MIN(module->retries + 1, MAX_RETRY_DOUBLINGS);
 }
 
-static bool same_time(struct timespec a, struct timespec b)
+/* A slow disk looks like a hostile file, and should not cost libc its names for good. */
+static void set_passing_problem(Module *module, const char *problem)
 {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+    module->problem = g_strdup(problem);
+    plan_retry(module);
 }
 
-/* The change time is left out: deleting a file moves it, and leaves the contents as they were. */
-static bool same_contents(const struct stat *a, const struct stat *b)
+/* Finding out whether it has passed costs nothing, so the next tidying does. */
+static void set_brief_problem(Module *module, const char *problem)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-           same_time(a->st_mtim, b->st_mtim);
+    module->problem = g_strdup(problem);
+    module->retry_ns = 1;
 }
 
-static bool is_unchanged(const Module *module, int fd)
+static void set_lasting_problem(Module *module, const char *problem)
 {
+    module->problem = g_strdup(problem);
+    module->retry_ns = 0;
+}
+
+static uint64_t change_time_ns(const struct stat *status)
+{
+    return status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec;
+}
+
+/*
+ * A new modification time proves nothing, so the file is parsed again and its fingerprint decides.
+ * One that has no fingerprint yet has given no names, and a mapping shows a file's present bytes.
+ * Returns false if the contents are known to differ.
+ */
+static bool follow_change(Module *module)
+{
+    HeldFile *held = &module->file.held;
     struct stat now;
-    return fd >= 0 && fstat(fd, &now) == 0 && same_contents(&module->status, &now);
-}
-
-static void ask(Modules *modules, DebugOffer offer, int candidate)
-{
-    const Module *module = modules->asked;
-    WorkerRequest question = {
-        .kind = REQUEST_DESCRIBE,
-        .offer = module->without_dwarf ? OFFER_NO_DWARF : offer,
-        .file_id = module->id,
-        .offset = modules->asked_offset,
-    };
-    worker_describe(modules->worker, question, (RequestFiles){module->fd, candidate});
-}
-
-static void set_warning(Module *module, const char *warning)
-{
-    g_free(module->warning);
-    module->warning = g_strdup(warning);
-}
-
-/* Returns false if the worker has been told already that there are no more. */
-static bool offer_debug_file(Modules *modules, const WorkerAnswer *answer)
-{
-    Module *module = modules->asked;
-    if (modules->offers_ended)
+    if (!file_handle_stat(held->handle, &now) || now.st_size != held->status.st_size)
         return false;
-    if (modules->debug_search)
-        debug_search_reject(modules->debug_search, answer->problem);
-    else
-        modules->debug_search =
-            debug_search_new(&(StrippedFile){modules->asked_pid, module->path, &module->status,
-                                             answer->build_id, answer->debug_link});
-    int candidate = debug_search_next(modules->debug_search);
-    modules->offers_ended = candidate < 0;
-    set_warning(module, candidate < 0 ? debug_search_warning(modules->debug_search) : NULL);
-    ask(modules, candidate < 0 ? OFFER_NO_MORE : OFFER_CANDIDATE, candidate);
+    held->status = now;
+    module->file.is_parsed = false;
+    module->may_be_rewritten |= !module->fingerprint;
     return true;
 }
 
-/* DWARF is the largest and most intricate part of a file, and the one that can be done without. */
-static bool ask_without_dwarf(Modules *modules, const char *failure)
+static void ask(Modules *modules)
 {
-    Module *module = modules->asked;
-    if (module->without_dwarf)
-        return false;
-    module->without_dwarf = true;
-    g_autofree char *warning = g_strconcat("its debug information is left out: ", failure, NULL);
-    set_warning(module, warning);
-    ask(modules, OFFER_NO_DWARF, -1);
-    return true;
+    file_reader_ask(modules->reader, &modules->asked->file, modules->asked_pid,
+                    &(WorkerRequest){.kind = REQUEST_DESCRIBE, .offset = modules->asked_offset});
+}
+
+static void take_answer(Module *module, const WorkerAnswer *answer)
+{
+    module->fingerprint = answer->fingerprint;
+    if (!module->build_id && *answer->build_id)
+        module->build_id = g_strdup(answer->build_id);
+    if (answer->too_much_dwarf && !module->file.warning)
+        target_file_set_warning(&module->file, "its DWARF is too large to read while recording");
+    if (module->file.missed_debug_file && !module->retry_ns)
+        plan_retry(module);
+    add_site(module, module->modules->asked_offset, answer);
 }
 
 static void on_answer(void *context, const WorkerAnswer *answer, const char *failure)
 {
     Modules *modules = context;
-    bool unchanged = is_unchanged(modules->asked, modules->asked->fd);
-    if (unchanged && (answer ? answer->wants_debug_file && offer_debug_file(modules, answer)
-                             : ask_without_dwarf(modules, failure)))
+    bool has_changed = held_file_has_changed(&modules->asked->file.held);
+    bool may_be_same = !has_changed || follow_change(modules->asked);
+    if (has_changed && may_be_same && modules->rereadings++ < MAX_REREADINGS &&
+        !target_file_is_stalled(&modules->asked->file)) {
+        ask(modules);
         return;
+    }
 
     g_autoptr(Module) module = g_steal_pointer(&modules->asked);
-    g_clear_pointer(&modules->debug_search, debug_search_free);
-    modules->offers_ended = false;
     trim_sites(modules);
-    if (!unchanged) {
-        module->problem = g_strdup("the file was modified after it was mapped");
-    } else if (!answer) {
+    if (!may_be_same ||
+        (answer && module->fingerprint && answer->fingerprint != module->fingerprint))
+        set_lasting_problem(module, MODIFIED);
+    else if (has_changed)
+        set_brief_problem(module, "the file is being modified");
+    else if (!answer && target_file_is_stalled(&module->file))
+        set_brief_problem(module, failure);
+    else if (!answer)
         set_passing_problem(module, failure);
-    } else if (*answer->problem) {
-        module->problem = g_strdup(answer->problem);
-    } else {
-        if (!module->build_id && *answer->build_id)
-            module->build_id = g_strdup(answer->build_id);
-        if (answer->too_much_dwarf && !module->warning)
-            set_warning(module, "its DWARF is too large to read while recording");
-        add_site(module, modules->asked_offset, answer);
-    }
+    else if (*answer->problem)
+        set_lasting_problem(module, answer->problem);
+    else
+        take_answer(module, answer);
     modules->answered(modules->context);
 }
 
-static bool ensure_open(Module *module, const ModulePlace *place)
+static bool ensure_held(Module *module, const ModulePlace *place)
 {
-    if (module->fd >= 0) {
+    HeldFile *held = &module->file.held;
+    if (held->handle >= 0) {
         if (module->open_link.data)
-            keep_file(module, module->fd);
+            keep_file(module);
         return true;
     }
     MappingInfo mapping = module->mapping;
     mapping.start = place->start;
     mapping.end = place->end;
-    AUTO_FD int fd = mapped_file_open(place->pid, &mapping, NULL);
-    if (!is_unchanged(module, fd)) {
+    HeldFile found = NO_HELD_FILE;
+    /* Without a fingerprint, nothing would show that another file has taken its inode number. */
+    if (!mapped_file_find(place->pid, &mapping, &found, NULL) ||
+        (!module->fingerprint && !file_status_is_same(&held->status, &found.status))) {
+        file_handle_close(&found.handle);
         set_passing_problem(module, "too many files were open to keep it, and now it is gone");
         return false;
     }
-    keep_file(module, g_steal_fd(&fd));
+    held->handle = found.handle;
+    keep_file(module);
     return true;
+}
+
+/* Returns false, and gives the module a problem, if its file cannot tell what ran at that place. */
+static bool is_worth_asking(Module *module, const ModulePlace *place)
+{
+    if (module->problem || module_is_anonymous(module) || !ensure_held(module, place))
+        return false;
+    if (module->modules->asked == module)
+        return true;
+    uint64_t ran_ns = place->time_ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns());
+    if (target_file_is_stalled(&module->file))
+        set_brief_problem(module, STALLED_FILESYSTEM);
+    else if (held_file_has_changed(&module->file.held) && !follow_change(module))
+        set_lasting_problem(module, MODIFIED);
+    else if (module->may_be_rewritten && !module->fingerprint &&
+             ran_ns < change_time_ns(&module->file.held.status))
+        set_brief_problem(module, MODIFIED);
+    return !module->problem;
 }
 
 const CodeSite *module_site(Module *module, uint64_t offset, const ModulePlace *place)
@@ -368,7 +400,7 @@ const CodeSite *module_site(Module *module, uint64_t offset, const ModulePlace *
         site->used = true;
         return &site->code;
     }
-    if (module->problem || module_is_anonymous(module) || !ensure_open(module, place))
+    if (!is_worth_asking(module, place))
         return &add_site(module, offset, NULL)->code;
 
     Modules *modules = module->modules;
@@ -376,22 +408,24 @@ const CodeSite *module_site(Module *module, uint64_t offset, const ModulePlace *
         modules->asked = module_ref(module);
         modules->asked_offset = offset;
         modules->asked_pid = place->pid;
-        module->ever_asked = true;
-        ask(modules, OFFER_ON_DEMAND, -1);
+        modules->rereadings = 0;
+        ask(modules);
     }
     return NULL;
 }
 
 int module_open_file(Module *module, const ModulePlace *place)
 {
-    bool has_file = module->key && module->status.st_ino && ensure_open(module, place);
-    return has_file && is_unchanged(module, module->fd) ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
-                                                        : -1;
+    bool has_file = module->key && module_status(module)->st_ino && ensure_held(module, place);
+    return has_file && !module_has_changed(module)
+               ? fcntl(module->file.held.handle, F_DUPFD_CLOEXEC, 0)
+               : -1;
 }
 
 bool module_has_changed(const Module *module)
 {
-    return module->fd >= 0 && !is_unchanged(module, module->fd);
+    return module->may_be_rewritten || g_strcmp0(module->problem, MODIFIED) == 0 ||
+           held_file_has_changed(&module->file.held);
 }
 
 const char *module_path(const Module *module)
@@ -401,12 +435,12 @@ const char *module_path(const Module *module)
 
 const struct stat *module_status(const Module *module)
 {
-    return &module->status;
+    return &module->file.held.status;
 }
 
 uint64_t module_id(const Module *module)
 {
-    return module->id;
+    return module->file.id;
 }
 
 unsigned module_references(const Module *module)
@@ -430,25 +464,33 @@ static Module *open_file(Modules *modules, pid_t pid, const MappingInfo *mapping
                                            mapping->inode, mapping->path);
     Module *module = g_hash_table_lookup(modules->latest, key);
     g_autoptr(GError) error = NULL;
-    AUTO_FD int fd = mapped_file_open(pid, mapping, &error);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0) {
-        /* While a file is held open, no other can take its inode number. */
-        if (module && (module->status.st_ino == 0 || is_unchanged(module, module->fd)))
+    const HeldFile *known = module ? &module->file.held : NULL;
+    HeldFile found;
+    if (!mapped_file_find(pid, mapping, &found, &error)) {
+        /* While a file is held, no other can take its inode number. */
+        if (known &&
+            (known->status.st_ino == 0 || (known->handle >= 0 && !held_file_has_changed(known))))
             return module;
         module = add_file(modules, key, mapping);
-        module->problem = g_strdup(error ? error->message : g_strerror(errno));
+        module->problem = g_strdup(error->message);
         return module;
     }
 
-    if (mapped_file_holds_generated_code(fd, mapping))
+    AUTO_HANDLE int handle = found.handle;
+    if (mapped_file_holds_generated_code(handle, mapping))
         return modules->anonymous;
-    if (!module || !same_contents(&module->status, &status) ||
-        !same_time(module->status.st_ctim, status.st_ctim)) {
+    if (!known || !file_status_is_same(&known->status, &found.status) ||
+        change_time_ns(&known->status) != change_time_ns(&found.status) ||
+        module_has_changed(module)) {
         module = add_file(modules, key, mapping);
-        module->status = status;
+        module->file.held.status = found.status;
     }
-    keep_file(module, module->fd >= 0 ? module->fd : g_steal_fd(&fd));
+    /* A file that is held already loses nothing by this close, which therefore cannot wait. */
+    if (module->file.held.handle >= 0)
+        close(g_steal_fd(&handle));
+    else
+        module->file.held.handle = g_steal_fd(&handle);
+    keep_file(module);
     return module;
 }
 
@@ -474,9 +516,10 @@ static Module *open_vdso(Modules *modules)
 {
     Module *module = module_new(modules, "[vdso]");
     g_autoptr(GError) error = NULL;
-    module->fd = mapped_file_copy_vdso(&error);
-    if (module->fd >= 0)
-        fstat(module->fd, &module->status);
+    HeldFile *held = &module->file.held;
+    held->handle = mapped_file_copy_vdso(&error);
+    if (held->handle >= 0)
+        file_handle_stat(held->handle, &held->status);
     else
         module->problem = g_strdup(error->message);
     return module;
@@ -493,50 +536,62 @@ Modules *modules_new(void (*answered)(void *context), void *context, GError **er
         .code_reader = code_reader_new(answered, context),
         .all = g_hash_table_new_full(NULL, NULL, module_free, NULL),
         .latest = g_hash_table_new(g_str_hash, g_str_equal),
-        .max_open_files = CLAMP(descriptors.rlim_cur / 2, 2, MAX_OPEN_FILES),
+        .max_open_files = CLAMP(descriptors.rlim_cur / 4, 2, MAX_OPEN_FILES),
     };
     modules->anonymous = module_ref(module_new(modules, "[anon]"));
     modules->vdso = module_ref(open_vdso(modules));
-    modules->worker = worker_new(on_answer, modules, error);
-    return modules->worker ? g_steal_pointer(&modules) : NULL;
+    modules->reader = file_reader_new(on_answer, modules, error);
+    return modules->reader ? g_steal_pointer(&modules) : NULL;
 }
 
 void modules_free(Modules *modules)
 {
     if (!modules)
         return;
-    worker_free(modules->worker);
+    file_reader_free(modules->reader);
     code_reader_free(modules->code_reader);
-    debug_search_free(modules->debug_search);
+    g_clear_handle_id(&modules->release_timer, g_source_remove);
     g_hash_table_unref(modules->all);
     g_hash_table_unref(modules->latest);
     g_free(modules);
 }
 
-/* Returns whether the module is to be freed. */
-static gboolean tidy_module(void *key, G_GNUC_UNUSED void *value, void *context)
+static gboolean site_is_provisional(G_GNUC_UNUSED void *offset, void *site,
+                                    G_GNUC_UNUSED void *context)
 {
-    Module *module = key;
-    Modules *modules = context;
-    if (module->retry_ns && monotonic_ns() >= module->retry_ns) {
-        module->retry_ns = 0;
-        g_clear_pointer(&module->problem, g_free);
+    return ((const Site *)site)->code.provisional;
+}
+
+static void retry(Module *module)
+{
+    module->retry_ns = 0;
+    g_clear_pointer(&module->problem, g_free);
+    g_hash_table_foreach_remove(module->sites, site_is_provisional, NULL);
+    if (module->file.missed_debug_file) {
+        module->file.missed_debug_file = module->file.is_parsed = false;
         g_hash_table_remove_all(module->sites);
     }
-    if (module->references > 0 || ++module->unused_tidyings <= UNUSED_TIDYINGS_KEPT)
-        return false;
-    return !module->ever_asked || worker_forget(modules->worker, module->id);
+}
+
+/* Returns whether the module is to be freed. */
+static gboolean tidy_module(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *context)
+{
+    Module *module = key;
+    if (module->retry_ns && monotonic_ns() >= module->retry_ns && module != module->modules->asked)
+        retry(module);
+    return !module->references && release_file(module) &&
+           ++module->unused_tidyings > UNUSED_TIDYINGS_KEPT;
 }
 
 void modules_tidy(Modules *modules)
 {
-    g_hash_table_foreach_remove(modules->all, tidy_module, modules);
+    g_hash_table_foreach_remove(modules->all, tidy_module, NULL);
     trim_sites(modules);
 }
 
 WorkerUsage modules_worker_usage(const Modules *modules)
 {
-    WorkerUsage usage = worker_usage(modules->worker);
+    WorkerUsage usage = file_reader_usage(modules->reader);
     usage.cpu_ns += code_reader_cpu_ns(modules->code_reader);
     return usage;
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/stacks/code_reader.h"
 #include "daemon/stacks/unwind.h"
-#include "daemon/worker/worker.h"
+#include "daemon/worker/file_reader.h"
 
 #include <stdint.h>
 #include <sys/stat.h>
@@ -30,8 +30,9 @@ Modules *modules_new(void (*answered)(void *context), void *context, GError **er
 void modules_free(Modules *modules);
 
 /*
- * Opens the file behind a mapping of `pid`, which may be gone already, and returns a new reference.
- * It never waits for the worker and never fails: a module that cannot be read knows why.
+ * Gets hold of the file behind a mapping of `pid`, which may be gone already, and returns a new
+ * reference. It waits for no worker or filesystem, and never fails: a module that cannot be read
+ * knows why.
  */
 Module *modules_open(Modules *modules, pid_t pid, const MappingInfo *mapping);
 Module *module_ref(Module *module);
@@ -48,12 +49,13 @@ typedef struct ModulePlace {
     pid_t pid;
     uint64_t start;
     uint64_t end;
+    uint64_t time_ns; /* at which it ran the code in question */
 } ModulePlace;
 
 /* NULL if the worker has yet to answer. A site lasts until the main loop or modules_tidy runs. */
 const CodeSite *module_site(Module *module, uint64_t offset, const ModulePlace *place);
 
-/* A descriptor of its file for the caller to close, or -1. */
+/* A handle of its file, as file_handle.h has them, for the caller to close; or -1. */
 int module_open_file(Module *module, const ModulePlace *place);
 
 /* Whether its file has been overwritten in place. False if that is not open at present. */

@@ -123,6 +123,13 @@ void resolver_map(Resolver *resolver, uint64_t id, const MappingInfo *mapping, M
         signatures_retire(resolver->signatures, id, mapping->start, mapping->end);
 }
 
+void resolver_unmap(Resolver *resolver, uint64_t id, const struct unmapping_record *record)
+{
+    AddressSpace *space = find_space(resolver, id);
+    if (space && address_space_unmap(space, record->start, record->end, record->header.time_ns))
+        signatures_retire(resolver->signatures, id, record->start, record->end);
+}
+
 /* Copies */
 
 /* Takes the reference to `stack`. */

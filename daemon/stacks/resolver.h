@@ -25,6 +25,7 @@ void resolver_set_space(Resolver *resolver, uint64_t id, AddressSpace *space);
 const AddressSpace *resolver_space(const Resolver *resolver, uint64_t id);
 void resolver_end_space(Resolver *resolver, uint64_t id);
 void resolver_map(Resolver *resolver, uint64_t id, const MappingInfo *mapping, Module *module);
+void resolver_unmap(Resolver *resolver, uint64_t id, const struct unmapping_record *record);
 
 /* Returns false if the copy has to wait, and `may_wait` lets it: offer it again. */
 bool resolver_add_user_copy(Resolver *resolver, const struct user_copy *copy, bool may_wait);

@@ -291,6 +291,7 @@ RingReader *ring_reader_new(Kernel *kernel, Modules *modules, IsTarget is_target
                 [RECORD_BIRTH] = {RECORD_OF(struct change_record)},
                 [RECORD_EXEC] = {RECORD_OF(struct change_record), .is_urgent = true},
                 [RECORD_RENAME] = {RECORD_OF(struct change_record)},
+                [RECORD_UNMAPPING] = {RECORD_OF(struct unmapping_record)},
                 [RECORD_USER_COPY] = {RECORD_AT_LEAST(struct user_copy)},
                 [RECORD_KERNEL_COPY] = {RECORD_AT_LEAST(struct kernel_copy)},
                 [RECORD_MAPPING] = {RECORD_AT_LEAST(MappingRecord), .release = release_mapping},

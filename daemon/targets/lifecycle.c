@@ -124,6 +124,13 @@ void lifecycle_on_mapping(Targets *targets, MappingRecord *mapping)
     resolver_map(targets->resolver, process->space, &mapping->info, mapping->module);
 }
 
+void lifecycle_on_unmapping(Targets *targets, const struct unmapping_record *record)
+{
+    const Process *process = thread_table_find_process(targets->threads, (pid_t)record->header.tid);
+    if (process && record->header.time_ns >= process->listed_ns)
+        resolver_unmap(targets->resolver, process->space, record);
+}
+
 void lifecycle_on_notice(Targets *targets, pid_t pid)
 {
     Process *process = thread_table_find_process(targets->threads, pid);

@@ -346,19 +346,23 @@ static void drop_vanished(Targets *targets)
     }
 }
 
-/* Reads the mappings again, ever more rarely, of processes that run code in none that is known. */
-static void find_moved_code(Targets *targets)
+/*
+ * Reads the mappings again of processes that have made very many, and ever more rarely of those
+ * that run code in none that is known.
+ */
+static void reread_mappings(Targets *targets)
 {
     g_autoptr(GPtrArray) processes = thread_table_processes(targets->threads);
     for (guint i = 0; i < processes->len; i++) {
         Process *process = processes->pdata[i];
         uint64_t pause_ns =
             (NS_PER_S << MIN(process->rereadings, MAX_REREADING_DOUBLINGS)) - NS_PER_S;
-        if (targets->time_ns >= process->listed_ns + pause_ns &&
-            address_space_has_met_unknown_code(resolver_space(targets->resolver, process->space))) {
-            process->rereadings++;
+        const AddressSpace *space = resolver_space(targets->resolver, process->space);
+        bool has_moved = targets->time_ns >= process->listed_ns + pause_ns &&
+                         address_space_has_met_unknown_code(space);
+        process->rereadings += has_moved;
+        if (has_moved || address_space_is_overgrown(space))
             list_process(targets, process, process->space, NULL);
-        }
     }
 }
 
@@ -415,5 +419,5 @@ void targets_tidy(Targets *targets)
 {
     find_pods(targets);
     drop_vanished(targets);
-    find_moved_code(targets);
+    reread_mappings(targets);
 }

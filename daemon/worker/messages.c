@@ -16,8 +16,8 @@ static bool has_valid_names(const WorkerAnswer *answer)
 
 bool worker_answer_is_valid(const WorkerAnswer *answer)
 {
-    return unwind_rule_is_valid(&answer->rule) && IS_TERMINATED(answer->problem) &&
-           IS_TERMINATED(answer->debug_link) && has_valid_names(answer) &&
-           IS_TERMINATED(answer->build_id) &&
+    return unwind_rule_is_valid(&answer->rule) && answer->wants < WANTS_LIMIT &&
+           IS_TERMINATED(answer->problem) && IS_TERMINATED(answer->debug_link) &&
+           has_valid_names(answer) && IS_TERMINATED(answer->build_id) &&
            strspn(answer->build_id, "0123456789abcdef") == strlen(answer->build_id);
 }

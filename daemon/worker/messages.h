@@ -16,19 +16,32 @@
 
 typedef enum RequestKind {
     REQUEST_GREET,      /* the answer has a `problem` if the worker could not confine itself */
-    REQUEST_DESCRIBE,   /* comes with the file's descriptor, so the worker may drop any file */
+    REQUEST_DESCRIBE,   /* the rule and the names at an offset */
     REQUEST_FORGET,     /* has no answer */
     REQUEST_FIND_SITES, /* like REQUEST_DESCRIBE, but has a SitesAnswer */
     REQUEST_READ_CODE,  /* comes with a process's memory; the answer has only a rule */
 } RequestKind;
 
-/* The worker cannot open a separate debug file, so it asks for one until the daemon has no more. */
-typedef enum DebugOffer {
-    OFFER_ON_DEMAND,
-    OFFER_CANDIDATE, /* in a second descriptor */
+typedef enum DebugFileKind {
+    DEBUG_FILE_SEPARATE,
+    DEBUG_FILE_KINDS,
+} DebugFileKind;
+
+/* The worker can open nothing and may drop any file, so it answers with what it wants first. */
+typedef enum WantedFile {
+    WANTS_NOTHING,
+    WANTS_FILE,
+    WANTS_DEBUG_FILE, /* plus a DebugFileKind, until the daemon has no more candidates */
+    WANTS_LIMIT = WANTS_DEBUG_FILE + DEBUG_FILE_KINDS,
+} WantedFile;
+
+/* What the descriptor that comes with a request is. */
+typedef enum FileOffer {
+    OFFER_NOTHING,
+    OFFER_FILE, /* the worker parses it afresh */
+    OFFER_CANDIDATE,
     OFFER_NO_MORE,
-    OFFER_NO_DWARF, /* and the file's own is not to be read either */
-} DebugOffer;
+} FileOffer;
 
 typedef struct CodeRequest {
     uint64_t address;
@@ -39,7 +52,8 @@ typedef struct CodeRequest {
 
 typedef struct WorkerRequest {
     uint32_t kind;
-    uint32_t offer;
+    uint16_t offer;
+    uint16_t without_dwarf;
     uint64_t file_id; /* never used again for another file */
     uint64_t offset;
     uint32_t search; /* a SiteSearch */
@@ -59,8 +73,9 @@ typedef struct WorkerAnswer {
     char problem[256]; /* why the file cannot be read, or why the candidate is of no use */
     char build_id[132];
     char debug_link[256];
-    uint8_t wants_debug_file; /* instead of all that follows */
+    uint8_t wants; /* a WantedFile, instead of all that follows */
 
+    uint64_t fingerprint; /* of the contents; never 0 */
     uint8_t too_much_dwarf;
     uint8_t name_count;
     uint64_t bias;
@@ -83,14 +98,8 @@ static inline size_t answer_size(const WorkerRequest *request)
 /* A file may have taken the worker over, so no part of an answer is used before this holds. */
 bool worker_answer_is_valid(const WorkerAnswer *answer);
 
-/* The descriptors that come with a request. Those that are absent are -1, and come last. */
-typedef struct RequestFiles {
-    int file;
-    int candidate;
-} RequestFiles;
-
-/* Room for the SCM_RIGHTS message that carries them. */
+/* Room for the SCM_RIGHTS message that carries a descriptor. */
 typedef union DescriptorSpace {
-    char bytes[CMSG_SPACE(sizeof(RequestFiles))];
+    char bytes[CMSG_SPACE(sizeof(int))];
     struct cmsghdr header;
 } DescriptorSpace;

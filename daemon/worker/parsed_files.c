@@ -3,7 +3,6 @@
 #include "daemon/stacks/runtimes/functions.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
 #define MAX_CACHE_BYTES (48 << 20)
 #define QUESTIONS_PER_TIDYING 16
@@ -31,8 +30,6 @@ static ParsedFile *find_place(ParsedFiles *files, uint64_t id)
 static void vacate(ParsedFile *place)
 {
     elf_file_free(place->elf);
-    if (place->debug_status.st_size)
-        close(place->debug_fd);
     *place = (ParsedFile){0};
 }
 
@@ -63,47 +60,46 @@ static void make_room(ParsedFiles *files)
     }
 }
 
-/* The kernel lets a debug file be overwritten while its program runs. */
-static bool debug_file_has_changed(const ParsedFile *file)
+ParsedFile *parsed_files_find(ParsedFiles *files, uint64_t id)
 {
-    const struct stat *before = &file->debug_status;
-    struct stat now;
-    return before->st_size && (fstat(file->debug_fd, &now) != 0 || now.st_size != before->st_size ||
-                               memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim) != 0);
-}
-
-ParsedFile *parsed_files_get(ParsedFiles *files, const WorkerRequest *request, int fd,
-                             GError **error)
-{
-    ParsedFile *place = find_place(files, request->file_id);
-    if (place->id != request->file_id || ++place->questions % QUESTIONS_PER_TIDYING == 0) {
+    ParsedFile *place = find_place(files, id);
+    if (place->id == id && !place->wants && ++place->questions % QUESTIONS_PER_TIDYING == 0) {
         make_room(files);
         if (place->elf)
             elf_file_release_pages(place->elf);
     }
-    if (place->id != request->file_id || debug_file_has_changed(place)) {
-        vacate(place);
-        bool with_dwarf = request->offer != OFFER_NO_DWARF;
-        place->elf = elf_file_open_limited(fd, with_dwarf ? dwarf_limits : (DwarfLimits){0}, error);
-        if (!place->elf)
-            return NULL;
-        elf_file_know_runtimes(place->elf, &runtime_knowledge);
-        place->id = request->file_id;
-        place->wants_debug_file = elf_file_lacks_dwarf(place->elf);
-    }
+    if (place->id != id)
+        return NULL;
     place->last_use = ++files->uses;
     return place;
 }
 
-bool parsed_file_offer(ParsedFile *file, int *debug_fd, GError **error)
+ParsedFile *parsed_files_add(ParsedFiles *files, const WorkerRequest *request, int fd,
+                             GError **error)
 {
-    struct stat status;
-    if (fstat(*debug_fd, &status) != 0)
-        return fail_errno(error, "cannot examine it");
-    if (!elf_file_add_debug_file(file->elf, *debug_fd, error))
+    ParsedFile *place = find_place(files, request->file_id);
+    vacate(place);
+    make_room(files);
+    ElfFile *elf =
+        elf_file_open_limited(fd, request->without_dwarf ? (DwarfLimits){0} : dwarf_limits, error);
+    if (!elf)
+        return NULL;
+    elf_file_know_runtimes(elf, &runtime_knowledge);
+    *place = (ParsedFile){
+        .id = request->file_id,
+        .last_use = ++files->uses,
+        .elf = elf,
+        .fingerprint = elf_file_fingerprint(elf),
+        .wants =
+            !request->without_dwarf && elf_file_lacks_dwarf(elf) ? WANTS_DEBUG_FILE : WANTS_NOTHING,
+    };
+    return place;
+}
+
+bool parsed_file_offer(ParsedFile *file, int fd, GError **error)
+{
+    if (fd >= 0 && !elf_file_add_debug_file(file->elf, fd, error))
         return false;
-    file->wants_debug_file = false;
-    file->debug_status = status;
-    file->debug_fd = g_steal_fd(debug_fd);
+    file->wants = WANTS_NOTHING;
     return true;
 }

@@ -12,8 +12,6 @@
 #define SEARCH_TIMEOUT_MS 20000
 #define START_TIMEOUT_MS 20000
 
-#define NO_FILES ((RequestFiles){-1, -1})
-
 struct Worker {
     WorkerCallback *callback;
     void *context;
@@ -21,10 +19,9 @@ struct Worker {
     pid_t pid;
     int socket;
     guint watch;
-    bool fresh; /* this process has answered nothing yet */
+    bool fresh; /* this process has finished no question yet */
 
     WorkerRequest question;
-    RequestFiles question_files;
     guint deadline; /* 0 unless a question is open */
 
     uint64_t earlier_cpu_ns;
@@ -94,19 +91,18 @@ static void stop(Worker *worker)
     worker->pid = 0;
 }
 
-static bool send_request(const Worker *worker, WorkerRequest request, RequestFiles files)
+static bool send_request(const Worker *worker, WorkerRequest request, int fd)
 {
-    size_t size = ((files.file >= 0) + (files.candidate >= 0)) * sizeof(int);
     DescriptorSpace space = {0};
-    space.header.cmsg_len = CMSG_LEN(size);
+    space.header.cmsg_len = CMSG_LEN(sizeof fd);
     space.header.cmsg_level = SOL_SOCKET;
     space.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&space.header), &files, size);
+    memcpy(CMSG_DATA(&space.header), &fd, sizeof fd);
     struct msghdr message = {
         .msg_iov = &(struct iovec){&request, sizeof request},
         .msg_iovlen = 1,
         .msg_control = &space,
-        .msg_controllen = size ? sizeof space : 0,
+        .msg_controllen = fd >= 0 ? sizeof space : 0,
     };
     return sendmsg(worker->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof request;
 }
@@ -121,14 +117,14 @@ static bool receive_answer(const Worker *worker, WorkerAnswer *answer)
 }
 
 /* If this fails, the question fails at its deadline. */
-static void send_question(Worker *worker)
+static void send_question(Worker *worker, int fd)
 {
-    if (worker->pid && send_request(worker, worker->question, worker->question_files))
+    if (worker->pid && send_request(worker, worker->question, fd))
         return;
     stop(worker);
     g_autoptr(GError) error = NULL;
     if (start(worker, &error))
-        send_request(worker, worker->question, worker->question_files);
+        send_request(worker, worker->question, fd);
     else
         g_warning("%s", error->message);
 }
@@ -136,6 +132,7 @@ static void send_question(Worker *worker)
 static void conclude(Worker *worker, const WorkerAnswer *answer, const char *failure)
 {
     g_clear_handle_id(&worker->deadline, g_source_remove);
+    worker->fresh &= !answer || answer->wants != WANTS_NOTHING;
     worker->callback(worker->context, answer, failure);
 }
 
@@ -145,17 +142,17 @@ static gboolean on_readable(G_GNUC_UNUSED int socket, G_GNUC_UNUSED GIOCondition
     Worker *worker = data;
     g_autofree WorkerAnswer *answer = g_malloc(answer_size(&worker->question));
     if (worker->deadline && receive_answer(worker, answer)) {
-        worker->fresh = false;
         conclude(worker, answer, NULL);
         return G_SOURCE_CONTINUE;
     }
 
     stop(worker);
     /* An earlier file may have used up the memory, so only a fresh worker's death is proof. */
-    if (worker->deadline && worker->fresh)
+    bool may_repeat = !worker->fresh && worker->question.kind != REQUEST_READ_CODE;
+    if (worker->deadline && !may_repeat)
         conclude(worker, NULL, "the worker crashed while reading it");
     else if (worker->deadline)
-        send_question(worker);
+        send_question(worker, -1);
     return G_SOURCE_REMOVE;
 }
 
@@ -165,7 +162,6 @@ static gboolean on_deadline(void *data)
     g_autofree WorkerAnswer *answer = g_malloc(answer_size(&worker->question));
     /* It may be the daemon that was held up. */
     if (worker->pid && receive_answer(worker, answer)) {
-        worker->fresh = false;
         conclude(worker, answer, NULL);
     } else {
         stop(worker);
@@ -178,7 +174,7 @@ static bool greet(const Worker *worker, GError **error)
 {
     struct pollfd readable = {.fd = worker->socket, .events = POLLIN};
     WorkerAnswer answer;
-    if (!send_request(worker, (WorkerRequest){.kind = REQUEST_GREET}, NO_FILES) ||
+    if (!send_request(worker, (WorkerRequest){.kind = REQUEST_GREET}, -1) ||
         TEMP_FAILURE_RETRY(poll(&readable, 1, START_TIMEOUT_MS)) != 1 ||
         !receive_answer(worker, &answer))
         return fail(error, ERROR_FAILED,
@@ -198,24 +194,28 @@ void worker_free(Worker *worker)
 {
     if (!worker)
         return;
-    stop(worker);
-    g_clear_handle_id(&worker->deadline, g_source_remove);
+    worker_give_up(worker);
     g_free(worker);
 }
 
-void worker_describe(Worker *worker, WorkerRequest question, RequestFiles files)
+void worker_describe(Worker *worker, const WorkerRequest *question, int fd)
 {
-    worker->question = question;
-    worker->question_files = files;
-    guint timeout_ms = question.kind == REQUEST_FIND_SITES ? SEARCH_TIMEOUT_MS : ANSWER_TIMEOUT_MS;
+    worker->question = *question;
+    guint timeout_ms = question->kind == REQUEST_FIND_SITES ? SEARCH_TIMEOUT_MS : ANSWER_TIMEOUT_MS;
     worker->deadline = g_timeout_add(timeout_ms, on_deadline, worker);
-    send_question(worker);
+    send_question(worker, fd);
+}
+
+void worker_give_up(Worker *worker)
+{
+    stop(worker);
+    g_clear_handle_id(&worker->deadline, g_source_remove);
 }
 
 bool worker_forget(Worker *worker, uint64_t file_id)
 {
     WorkerRequest request = {.kind = REQUEST_FORGET, .file_id = file_id};
-    return !worker->pid || send_request(worker, request, NO_FILES);
+    return !worker->pid || send_request(worker, request, -1);
 }
 
 WorkerUsage worker_usage(const Worker *worker)

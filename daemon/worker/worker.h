@@ -18,8 +18,11 @@ typedef void WorkerCallback(void *context, const WorkerAnswer *answer, const cha
 Worker *worker_new(WorkerCallback *callback, void *context, GError **error);
 void worker_free(Worker *worker);
 
-/* Until the callback, the files must stay open and no other question may be asked. */
-void worker_describe(Worker *worker, WorkerRequest question, RequestFiles files);
+/* `fd` may be -1, and stays the caller's. Until the callback no other question may be asked. */
+void worker_describe(Worker *worker, const WorkerRequest *question, int fd);
+
+/* Drops the open question, without a callback, and the process that is stuck on it. */
+void worker_give_up(Worker *worker);
 
 /* Returns false if the worker is too busy to be told; tell it again later. */
 bool worker_forget(Worker *worker, uint64_t file_id);

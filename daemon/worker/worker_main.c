@@ -35,24 +35,28 @@ static void add_names(WorkerAnswer *answer, const GArray *names)
     }
 }
 
-static bool describe(ParsedFiles *files, const WorkerRequest *request, RequestFiles *descriptors,
-                     WorkerAnswer *answer, GError **error)
+static bool describe(ParsedFiles *files, const WorkerRequest *request, int fd, WorkerAnswer *answer,
+                     GError **error)
 {
-    ParsedFile *file = parsed_files_get(files, request, descriptors->file, error);
-    if (!file)
-        return false;
+    bool is_offered = request->offer == OFFER_FILE && fd >= 0;
+    ParsedFile *file = is_offered ? parsed_files_add(files, request, fd, error)
+                                  : parsed_files_find(files, request->file_id);
+    if (!file) {
+        answer->wants = is_offered ? WANTS_NOTHING : WANTS_FILE;
+        return !is_offered;
+    }
     ElfFile *elf = file->elf;
     g_strlcpy(answer->build_id, elf_file_build_id(elf) ?: "", sizeof answer->build_id);
-    if (request->offer == OFFER_NO_MORE || request->offer == OFFER_NO_DWARF)
-        file->wants_debug_file = false;
-    bool rejected = file->wants_debug_file && request->offer == OFFER_CANDIDATE &&
-                    !parsed_file_offer(file, &descriptors->candidate, error);
-    if (file->wants_debug_file) {
-        answer->wants_debug_file = true;
+    bool rejected = file->wants &&
+                    (request->offer == OFFER_CANDIDATE || request->offer == OFFER_NO_MORE) &&
+                    !parsed_file_offer(file, fd, error);
+    answer->wants = file->wants;
+    if (file->wants) {
         g_strlcpy(answer->debug_link, elf_file_debug_link(elf) ?: "", sizeof answer->debug_link);
         return !rejected;
     }
 
+    answer->fingerprint = file->fingerprint;
     if (request->kind == REQUEST_FIND_SITES) {
         probe_sites_find(&((SitesAnswer *)answer)->sites, elf, request->search, request->pattern);
         return true;
@@ -65,7 +69,7 @@ static bool describe(ParsedFiles *files, const WorkerRequest *request, RequestFi
     return true;
 }
 
-static bool receive(WorkerRequest *request, RequestFiles *descriptors)
+static bool receive(WorkerRequest *request, int *fd)
 {
     DescriptorSpace space;
     struct msghdr message = {
@@ -77,24 +81,16 @@ static bool receive(WorkerRequest *request, RequestFiles *descriptors)
     if (TEMP_FAILURE_RETRY(recvmsg(WORKER_SOCKET, &message, 0)) != sizeof *request)
         return false;
     if (CMSG_FIRSTHDR(&message))
-        memcpy(descriptors, CMSG_DATA(&space.header), space.header.cmsg_len - CMSG_LEN(0));
+        memcpy(fd, CMSG_DATA(&space.header), sizeof *fd);
     return true;
 }
-
-static void close_descriptors(RequestFiles *descriptors)
-{
-    fd_close(&descriptors->file);
-    fd_close(&descriptors->candidate);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RequestFiles, close_descriptors)
 
 /* `unconfined` is why the worker must not parse anything, or NULL. */
 static bool serve(ParsedFiles *files, const GError *unconfined)
 {
     WorkerRequest request;
-    g_auto(RequestFiles) descriptors = {-1, -1};
-    if (!receive(&request, &descriptors))
+    AUTO_FD int fd = -1;
+    if (!receive(&request, &fd))
         return false;
     if (request.kind == REQUEST_FORGET) {
         parsed_files_forget(files, request.file_id);
@@ -107,10 +103,11 @@ static bool serve(ParsedFiles *files, const GError *unconfined)
     if (unconfined)
         g_snprintf(answer->problem, sizeof answer->problem, "the worker %s", unconfined->message);
     else if (request.kind == REQUEST_READ_CODE)
-        answer->rule = generated_code_rule(descriptors.file, &request.code);
-    else if (request.kind != REQUEST_GREET &&
-             !describe(files, &request, &descriptors, answer, &error))
+        answer->rule = generated_code_rule(fd, &request.code);
+    else if (request.kind != REQUEST_GREET && !describe(files, &request, fd, answer, &error))
         g_strlcpy(answer->problem, error->message, sizeof answer->problem);
+    /* A close may wait for a server, and that must count against this file, not the next. */
+    fd_close(&fd);
     return send(WORKER_SOCKET, answer, size, MSG_NOSIGNAL) == (ssize_t)size;
 }
 

@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #define MAX_BUILD_ID_BYTES 64
+#define MAX_SUMMED_BYTES (8 << 20)
 
 static char *read_build_id(Elf *elf)
 {
@@ -64,6 +65,19 @@ void elf_file_know_runtimes(ElfFile *file, const RuntimeKnowledge *runtimes)
 const char *elf_file_build_id(const ElfFile *file)
 {
     return file->build_id;
+}
+
+/* Any change to a large file's layout shows in the headers at its start or the tables at its end.
+ */
+uint64_t elf_file_fingerprint(const ElfFile *file)
+{
+    const ElfImage *image = &file->image;
+    size_t head = MIN(image->size, MAX_SUMMED_BYTES);
+    size_t tail = MIN(image->size - head, MAX_SUMMED_BYTES);
+    uint64_t sum = file->build_id ? g_str_hash(file->build_id)
+                                  : crc32_z(crc32_z(0, image->bytes, head),
+                                            image->bytes + image->size - tail, tail);
+    return sum << 32 | (uint32_t)image->size << 1 | 1;
 }
 
 const char *elf_file_debug_link(const ElfFile *file)

@@ -24,6 +24,9 @@ void elf_file_know_runtimes(ElfFile *file, const RuntimeKnowledge *runtimes);
 /* Lower-case hex, or NULL. */
 const char *elf_file_build_id(const ElfFile *file);
 
+/* Tells whether a file still has the contents that it had. Never 0. */
+uint64_t elf_file_fingerprint(const ElfFile *file);
+
 /* The name that .gnu_debuglink gives the separate debug file, or NULL. */
 const char *elf_file_debug_link(const ElfFile *file);
 

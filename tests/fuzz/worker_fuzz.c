@@ -33,10 +33,16 @@ void worker_free(G_GNUC_UNUSED Worker *worker)
 {
 }
 
-void worker_describe(Worker *worker, G_GNUC_UNUSED WorkerRequest question, RequestFiles files)
+void worker_describe(Worker *worker, const WorkerRequest *question, int fd)
 {
-    g_assert_true(!worker->is_asked && files.file >= 0);
+    g_assert_true(!worker->is_asked && (fd >= 0) == (question->offer == OFFER_FILE ||
+                                                     question->offer == OFFER_CANDIDATE));
     worker->is_asked = true;
+}
+
+void worker_give_up(Worker *worker)
+{
+    worker->is_asked = false;
 }
 
 bool worker_forget(G_GNUC_UNUSED Worker *worker, G_GNUC_UNUSED uint64_t file_id)
@@ -60,7 +66,8 @@ static void answer_with(Cursor patches)
         memcpy((char *)answer + offset, patch.next,
                MIN(cursor_left(&patch), sizeof *answer - offset));
     }
-    g_assert_true(impostor.is_asked);
+    while (!impostor.is_asked)
+        g_main_context_iteration(NULL, true);
     impostor.is_asked = false;
     if (worker_answer_is_valid(answer))
         impostor.callback(impostor.context, answer, NULL);
@@ -125,7 +132,8 @@ void fuzz_set_up(void)
 
     static WorkerAnswer answers[] = {
         {.build_id = "c0ffee", .name_count = 2, .names = {{1, 6, 7}, {6}}, .text = "\0main\0a.c"},
-        {.build_id = "c0ffee", .debug_link = "program.debug", .wants_debug_file = true},
+        {.build_id = "c0ffee", .debug_link = "program.debug", .wants = WANTS_DEBUG_FILE},
+        {.wants = WANTS_FILE},
         {.problem = "not an ELF file"},
         {.too_much_dwarf = true, .bias = SMALLEST_PAGE_BYTES, .rule.kind = RULE_ROOT},
     };

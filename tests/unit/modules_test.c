@@ -150,8 +150,9 @@ UNWINDING_TEST(test_a_deleted_file_is_named_and_then_let_go)
     g_assert_true(is_open(library.path));
     address_space_free(unwinding->space);
     unwinding->space = address_space_new(NO_PROCESS);
-    for (int second = 0; second < 10; second++)
-        modules_tidy(unwinding->modules);
+    for (int tries = 0; tries < 10000 && is_open(library.path); tries++)
+        if (!g_main_context_iteration(NULL, false))
+            g_usleep(1000);
     g_assert_false(is_open(library.path));
 }
 
@@ -180,7 +181,7 @@ UNWINDING_TEST(test_a_truncated_file_alone_loses_its_names)
     g_assert_no_errno(truncate(library.path, 0));
     assert_unnamed(unwinding, "poll", "modified");
     g_assert_null(frame_in(unwinding, "poll")->module->build_id);
-    g_assert_cmpuint(modules_worker_usage(unwinding->modules).restarts, ==, 1);
+    g_assert_cmpuint(modules_worker_usage(unwinding->modules).restarts, ==, 0);
 
     g_assert_true(map(unwinding, &library.mapping));
     assert_unnamed(unwinding, "read", "");

@@ -156,6 +156,58 @@ static void run_visits(void)
     }
 }
 
+/* As a JIT does: code comes and goes, at ever new addresses. */
+static void churn(int count)
+{
+    char *next = reserve(2 * PAGE_BYTES * count) + 2 * PAGE_BYTES * count;
+    for (int i = 0; i < count; i++) {
+        next -= 2 * PAGE_BYTES;
+        require(mmap(next, PAGE_BYTES, PROT_READ | PROT_EXEC,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == next,
+                "mmap");
+        munmap(next, 2 * PAGE_BYTES);
+        if (i % 100 == 0)
+            sleep_for(NS_PER_MS / 20);
+    }
+    log_event("churned", "\"count\":%d", count);
+}
+
+static void run_churn(void)
+{
+    churn(20000);
+    wait_for_go();
+    churn(200000);
+}
+
+static void run_unload(void)
+{
+    alternate_libraries(1, 50 * NS_PER_MS);
+}
+
+/* The library is mapped from the start, but its code runs only after a second SIGUSR1. */
+FRAME static void run_two_places(void)
+{
+    Entry *entry = dlsym(dlopen("./first.so", RTLD_NOW), "enter");
+    in_first();
+    wait_for_go();
+    call_plugin("first", entry, 50 * NS_PER_MS);
+}
+
+/* The two plugins have the same code at the same offsets, so the stacks are the same too. */
+static void run_move_over(void)
+{
+    char *image = map_plugin("first.so"), *other = map_plugin("second.so");
+    for (int phase = 0;; phase++) {
+        call_plugin(phase < 10 ? "first" : "second", entry_of(image), 20 * NS_PER_MS);
+        if (phase != 9)
+            continue;
+        require(mremap(other, PLUGIN_BYTES, PLUGIN_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, image) ==
+                    image,
+                "mremap");
+        log_event("moved", "");
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const Scenario scenarios[] = {
@@ -165,6 +217,10 @@ int main(int argc, char **argv)
         {"fast-phases", run_fast_phases},
         {"crowd", run_crowd},
         {"move", run_move},
+        {"move-over", run_move_over},
+        {"churn", run_churn},
+        {"unload", run_unload},
+        {"two-places", run_two_places},
         {"visits", run_visits},
     };
     const Scenario *scenario = choose_scenario(scenarios, COUNT_OF(scenarios), argc, argv);

@@ -1,6 +1,9 @@
 /* A thread's user registers on x86-64. Include bpf/arch/arch.h instead. */
 #pragma once
 
+#define SYSTEM_CALL_MUNMAP 11
+#define SYSTEM_CALL_MREMAP 25
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {
@@ -51,6 +54,16 @@ static __always_inline __u64 third_argument(const struct pt_regs *regs)
     return regs->dx;
 }
 
+static __always_inline __u64 fourth_system_call_argument(const struct pt_regs *regs)
+{
+    return regs->r10;
+}
+
+static __always_inline __u64 fifth_argument(const struct pt_regs *regs)
+{
+    return regs->r8;
+}
+
 static __always_inline __u64 return_value(const struct pt_regs *regs)
 {
     return regs->ax;
@@ -65,9 +78,14 @@ static __always_inline __u64 return_address(const struct pt_regs *regs)
 }
 
 /* Interrupts and faults store -1 where a system call has its number. */
+static __always_inline long system_call_number(const struct pt_regs *regs)
+{
+    return (long)regs->orig_ax;
+}
+
 static __always_inline bool in_system_call(const struct pt_regs *regs)
 {
-    return (long)regs->orig_ax >= 0;
+    return system_call_number(regs) >= 0;
 }
 
 static __always_inline void copy_registers(__u64 *to, const struct pt_regs *regs)

@@ -1,48 +1,19 @@
 #include "daemon/sources/uprobes/site_finder.h"
 
-#include "daemon/stacks/debug_file.h"
-#include "daemon/worker/worker.h"
-#include "lib/base/fd.h"
+#include "daemon/worker/file_reader.h"
 
 struct SiteFinder {
     SitesFound found;
     void *context;
-    Worker *worker;
-
-    /* Of the search that is under way. */
-    WorkerRequest question;
-    Module *module;
-    pid_t pid;
-    int fd;
-    DebugSearch *debug_search;
+    FileReader *reader;
+    TargetFile file; /* the one that the reader is for */
+    Module *module;  /* while it is searched */
 };
-
-static void end_search(SiteFinder *finder)
-{
-    g_clear_pointer(&finder->debug_search, debug_search_free);
-    g_clear_pointer(&finder->module, module_unref);
-    fd_close(&finder->fd);
-}
-
-static void offer_debug_file(SiteFinder *finder, const WorkerAnswer *answer)
-{
-    if (!finder->debug_search)
-        finder->debug_search = debug_search_new(
-            &(StrippedFile){finder->pid, module_path(finder->module), module_status(finder->module),
-                            answer->build_id, answer->debug_link});
-    int candidate = debug_search_next(finder->debug_search);
-    finder->question.offer = candidate < 0 ? OFFER_NO_MORE : OFFER_CANDIDATE;
-    worker_describe(finder->worker, finder->question, (RequestFiles){finder->fd, candidate});
-}
 
 static void on_answer(void *context, const WorkerAnswer *answer, const char *failure)
 {
     SiteFinder *finder = context;
-    if (answer && answer->wants_debug_file && finder->question.offer != OFFER_NO_MORE) {
-        offer_debug_file(finder, answer);
-        return;
-    }
-    end_search(finder);
+    g_clear_pointer(&finder->module, module_unref);
     g_autofree ProbeSites *none = answer ? NULL : g_new0(ProbeSites, 1);
     if (none)
         g_snprintf(none->refusal, sizeof none->refusal, "cannot search the file: %s", failure);
@@ -51,7 +22,9 @@ static void on_answer(void *context, const WorkerAnswer *answer, const char *fai
 
 SiteFinder *site_finder_new(SitesFound found, void *context)
 {
-    return g_memdup2(&(SiteFinder){.found = found, .context = context, .fd = -1},
+    return g_memdup2(&(SiteFinder){.found = found,
+                                   .context = context,
+                                   .file = target_file_make(0, NULL, NO_HELD_FILE)},
                      sizeof(SiteFinder));
 }
 
@@ -59,8 +32,9 @@ void site_finder_free(SiteFinder *finder)
 {
     if (!finder)
         return;
-    worker_free(finder->worker);
-    end_search(finder);
+    file_reader_free(finder->reader);
+    target_file_clear(&finder->file);
+    module_unref(finder->module);
     g_free(finder);
 }
 
@@ -71,29 +45,32 @@ void site_finder_free(SiteFinder *finder)
 static bool ensure_own_worker(SiteFinder *finder, const Module *module, GError **error)
 {
     if (!site_finder_is_ready_for(finder, module)) {
-        worker_free(finder->worker);
-        finder->worker = worker_new(on_answer, finder, error);
+        file_reader_free(finder->reader);
+        target_file_clear(&finder->file);
+        finder->file = target_file_make(module_id(module), module_path(module), NO_HELD_FILE);
+        finder->reader = file_reader_new(on_answer, finder, error);
     }
-    return finder->worker;
+    return finder->reader;
 }
 
 bool site_finder_is_ready_for(const SiteFinder *finder, const Module *module)
 {
-    return finder->worker && finder->question.file_id == module_id(module);
+    return finder->reader && finder->file.id == module_id(module);
 }
 
 bool site_finder_search(SiteFinder *finder, Module *module, const ModulePlace *place,
                         SiteSearch search, const char *pattern, GError **error)
 {
-    AUTO_FD int fd = module_open_file(module, place);
-    if (fd < 0 || !ensure_own_worker(finder, module, error))
+    AUTO_HANDLE int handle = module_open_file(module, place);
+    if (handle < 0 || !ensure_own_worker(finder, module, error))
         return false;
-    finder->fd = g_steal_fd(&fd);
+    file_handle_close(&finder->file.held.handle);
+    finder->file.held = (HeldFile){g_steal_fd(&handle), *module_status(module)};
+    if (target_file_is_stalled(&finder->file))
+        return fail(error, ERROR_FAILED, STALLED_FILESYSTEM);
     finder->module = module_ref(module);
-    finder->pid = place->pid;
-    finder->question =
-        (WorkerRequest){.kind = REQUEST_FIND_SITES, .file_id = module_id(module), .search = search};
-    g_strlcpy(finder->question.pattern, pattern, sizeof finder->question.pattern);
-    worker_describe(finder->worker, finder->question, (RequestFiles){finder->fd, -1});
+    WorkerRequest question = {.kind = REQUEST_FIND_SITES, .search = search};
+    g_strlcpy(question.pattern, pattern, sizeof question.pattern);
+    file_reader_ask(finder->reader, &finder->file, place->pid, &question);
     return true;
 }

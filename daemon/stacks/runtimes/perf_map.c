@@ -1,9 +1,8 @@
 #include "daemon/stacks/runtimes/perf_map.h"
 
+#include "daemon/stacks/runtimes/perf_map_file.h"
+#include "daemon/worker/file_handle.h"
 #include "lib/base/clock.h"
-#include "lib/base/fd.h"
-
-#include <sys/stat.h>
 
 #define STEP_BYTES (256 << 10)
 #define MAX_NAME_BYTES 1024
@@ -54,7 +53,7 @@ void perf_map_free(PerfMap *map)
         return;
     *map->line_total -= map->blocks->len * BLOCK_LINES;
     g_ptr_array_unref(map->blocks);
-    fd_close(&map->fd);
+    file_handle_close(&map->fd);
     g_free(map);
 }
 
@@ -106,10 +105,11 @@ PerfMapState perf_map_read(PerfMap *map)
 {
     size_t tail_size = MIN(map->offset, TAIL_BYTES);
     g_autofree char *buffer = g_malloc(tail_size + STEP_BYTES);
-    ssize_t size = pread(map->fd, buffer, tail_size + STEP_BYTES, (off_t)(map->offset - tail_size));
     struct stat file;
-    if (size < (ssize_t)tail_size || memcmp(buffer, map->tail, tail_size) != 0 ||
-        fstat(map->fd, &file) < 0 || !file.st_nlink || file.st_size > UINT32_MAX)
+    ssize_t size = perf_map_file_read(map->fd, buffer, tail_size + STEP_BYTES,
+                                      (off_t)(map->offset - tail_size), &file);
+    if (size < (ssize_t)tail_size || memcmp(buffer, map->tail, tail_size) != 0 || !file.st_nlink ||
+        file.st_size > UINT32_MAX)
         return PERF_MAP_REPLACED;
 
     size_t taken = take_lines(map, buffer + tail_size, size - tail_size);
@@ -159,8 +159,9 @@ char *perf_map_name(const PerfMap *map, uint64_t number)
     const Line *line = &block_of(map, number)->lines[(number - 1) % BLOCK_LINES];
     char text[MAX_NAME_BYTES] = {0};
     Line again;
-    const char *name =
-        pread(map->fd, text, sizeof text - 1, line->offset) > 0 ? parse_line(text, &again) : NULL;
+    ssize_t size =
+        perf_map_file_read(map->fd, text, sizeof text - 1, line->offset, &(struct stat){0});
+    const char *name = size > 0 ? parse_line(text, &again) : NULL;
     size_t length = name ? strcspn(name, "\r\n") : 0;
     return length && again.start == line->start ? g_strndup(name, length) : NULL;
 }

@@ -1,18 +1,40 @@
 #include "daemon/stacks/runtimes/perf_map_file.h"
 
 #include "daemon/base/procfs.h"
+#include "daemon/worker/file_call.h"
+#include "daemon/worker/file_handle.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #define MAX_BYTES (256 << 20)
 
 /* A process's start and a file's time are each known only to a tick. */
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
+
+/* The data of a call that opens a map. */
+typedef struct Opening {
+    pid_t pid;
+    uid_t user;
+    int root;
+    char *path;
+    int fd;
+    GError *error;
+} Opening;
+
+/* The data of a call that reads a map. */
+typedef struct Reading {
+    int handle;
+    off_t offset;
+    ssize_t size;
+    struct stat status;
+    char bytes[];
+} Reading;
 
 /* The last number on the NSpid line is the one that the process knows itself by. */
 static uint64_t innermost_pid(const char *status)
@@ -55,27 +77,111 @@ static bool check(int handle, pid_t pid, uid_t user, GError **error)
     return true;
 }
 
+/* What was just written to one of these is in memory. overlayfs writes only to local layers. */
+static bool is_local(int handle)
+{
+    static const uint32_t types[] = {TMPFS_MAGIC,       EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC,
+                                     BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, F2FS_SUPER_MAGIC};
+    struct statfs filesystem = {0};
+    fstatfs(handle, &filesystem);
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
+        if ((uint32_t)filesystem.f_type == types[i])
+            return true;
+    return false;
+}
+
+static void open_map(void *data)
+{
+    Opening *opening = data;
+    /* O_PATH opens nothing, so a FIFO or a device at that path is not disturbed. */
+    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    AUTO_FD int handle = (int)syscall(SYS_openat2, opening->root, opening->path, &how, sizeof how);
+    if (handle >= 0 && !check(handle, opening->pid, opening->user, &opening->error))
+        return;
+    if (handle >= 0)
+        opening->fd = is_local(handle) ? reopen_for_reading(handle) : g_steal_fd(&handle);
+    if (opening->fd < 0)
+        fail_errno(&opening->error, "cannot open the perf map");
+}
+
+static void opening_free(void *data)
+{
+    Opening *opening = data;
+    file_handle_close(&opening->root);
+    file_handle_close(&opening->fd);
+    g_free(opening->path);
+    g_clear_error(&opening->error);
+    g_free(opening);
+}
+
+static dev_t device_of_tmp(int root)
+{
+    AUTO_HANDLE int directory = file_handle_find_cached(root, "/tmp");
+    struct stat status = {0};
+    file_handle_stat(directory < 0 ? root : directory, &status);
+    return status.st_dev;
+}
+
 int perf_map_file_open(pid_t pid, char **path, GError **error)
 {
     pid_t thread = process_live_thread(pid);
     g_autofree char *status = procfs_read(thread, "status");
-    g_autofree char *root_path = g_strdup_printf("/proc/%d/root", thread);
-    AUTO_FD int root = open(root_path, O_PATH | O_CLOEXEC);
-    if (!status || root < 0) {
+    int root = status ? file_handle_find_root(thread) : -1;
+    if (root < 0) {
         fail(error, ERROR_NOT_FOUND, "the process has gone");
         return -1;
     }
     g_free(*path);
     *path = g_strdup_printf("/tmp/perf-%" G_GUINT64_FORMAT ".map", innermost_pid(status));
 
-    /* O_PATH opens nothing, so a FIFO or a device at that path is not disturbed. */
-    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_FD int handle = (int)syscall(SYS_openat2, root, *path, &how, sizeof how);
-    if (handle >= 0 && !check(handle, pid, (uid_t)procfs_number(status, "Uid"), error))
+    Opening *opening = g_new(Opening, 1);
+    *opening = (Opening){pid, (uid_t)procfs_number(status, "Uid"), root, g_strdup(*path), -1};
+    if (!file_call_wait(&(FileWork){device_of_tmp(root), open_map, opening_free, opening})) {
+        fail(error, ERROR_FAILED, "the filesystem of the perf map does not answer");
         return -1;
-    int fd = handle < 0 ? -1 : reopen_for_reading(handle);
-    if (fd < 0)
-        fail_errno(error, "cannot open the perf map");
+    }
+    if (opening->error)
+        g_propagate_error(error, g_steal_pointer(&opening->error));
+    int fd = g_steal_fd(&opening->fd);
+    opening_free(opening);
     return fd;
+}
+
+static ssize_t read_and_stat(int fd, void *bytes, size_t size, off_t offset, struct stat *status)
+{
+    ssize_t count = pread(fd, bytes, size, offset);
+    return count >= 0 && fstat(fd, status) == 0 ? count : -1;
+}
+
+static void read_map(void *data)
+{
+    Reading *reading = data;
+    AUTO_FD int fd = reopen_for_reading(reading->handle);
+    reading->size =
+        read_and_stat(fd, reading->bytes, reading->size, reading->offset, &reading->status);
+}
+
+static void reading_free(void *data)
+{
+    file_handle_close(&((Reading *)data)->handle);
+    g_free(data);
+}
+
+ssize_t perf_map_file_read(int fd, void *bytes, size_t size, off_t offset, struct stat *status)
+{
+    ssize_t count = read_and_stat(fd, bytes, size, offset, status);
+    bool is_handle = count < 0 && errno == EBADF;
+    if (!is_handle || !file_handle_stat(fd, status))
+        return count;
+
+    Reading *reading = g_malloc(sizeof *reading + size);
+    *reading = (Reading){fcntl(fd, F_DUPFD_CLOEXEC, 0), offset, (ssize_t)size};
+    if (!file_call_wait(&(FileWork){status->st_dev, read_map, reading_free, reading}))
+        return -1;
+    count = reading->size;
+    memcpy(bytes, reading->bytes, MAX(count, 0));
+    *status = reading->status;
+    reading_free(reading);
+    return count;
 }

@@ -1,9 +1,7 @@
 /* Looks for a mapped file's separate debug file, and opens only one that it is safe to believe. */
 #pragma once
 
-#include "lib/base/error.h"
-
-#include <sys/stat.h>
+#include "daemon/worker/file_handle.h"
 
 typedef struct DebugSearch DebugSearch;
 
@@ -19,8 +17,11 @@ typedef struct StrippedFile {
 DebugSearch *debug_search_new(const StrippedFile *file);
 void debug_search_free(DebugSearch *search);
 
-/* Opens the next candidate, which stays open until the next call. -1 if there are no more. */
-int debug_search_next(DebugSearch *search);
+/*
+ * Opens the next candidate for reading, and sets `held` to it; both are the caller's. Returns -1 if
+ * there are no more. Only this waits for filesystems.
+ */
+int debug_search_next(DebugSearch *search, HeldFile *held);
 
 /* Notes why the latest candidate is of no use. */
 void debug_search_reject(DebugSearch *search, const char *reason);

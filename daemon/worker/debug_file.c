@@ -1,7 +1,6 @@
-#include "daemon/stacks/debug_file.h"
+#include "daemon/worker/debug_file.h"
 
 #include "daemon/base/procfs.h"
-#include "daemon/stacks/mapped_file.h"
 #include "lib/base/fd.h"
 
 #include <fcntl.h>
@@ -18,13 +17,13 @@ enum {
 };
 
 struct DebugSearch {
+    pid_t pid;
     struct stat stripped;
     char *stripped_path;
     int roots[ROOT_COUNT];
     GPtrArray *paths;
     size_t tried; /* each path is tried in each root */
     const char *path;
-    int fd;
     char *warning;
 };
 
@@ -46,14 +45,13 @@ static GPtrArray *list_paths(const StrippedFile *file)
 
 DebugSearch *debug_search_new(const StrippedFile *file)
 {
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", process_live_thread(file->pid));
     DebugSearch *search = g_new(DebugSearch, 1);
     *search = (DebugSearch){
+        .pid = file->pid,
         .stripped = *file->status,
         .stripped_path = g_strdup(file->path),
-        .roots = {open(root, O_PATH | O_CLOEXEC), open("/", O_PATH | O_CLOEXEC)},
+        .roots = {-1, -1},
         .paths = list_paths(file),
-        .fd = -1,
     };
     return search;
 }
@@ -63,8 +61,7 @@ void debug_search_free(DebugSearch *search)
     if (!search)
         return;
     for (size_t i = 0; i < G_N_ELEMENTS(search->roots); i++)
-        fd_close(&search->roots[i]);
-    fd_close(&search->fd);
+        file_handle_close(&search->roots[i]);
     g_ptr_array_unref(search->paths);
     g_free(search->stripped_path);
     g_free(search->warning);
@@ -159,7 +156,7 @@ static const char *objection(const DebugSearch *search, int root, const struct s
     return status->st_size > MAX_DEBUG_FILE_BYTES ? "it is larger than 1 GiB" : NULL;
 }
 
-static int open_candidate(DebugSearch *search, int root)
+static int open_candidate(DebugSearch *search, int root, HeldFile *held)
 {
     AUTO_FD int handle = find_in_root(root, search->path, 0);
     struct stat status;
@@ -174,18 +171,24 @@ static int open_candidate(DebugSearch *search, int root)
     int fd = reason ? -1 : reopen_for_reading(handle);
     if (fd < 0)
         debug_search_reject(search, reason ?: g_strerror(errno));
+    else
+        *held = (HeldFile){g_steal_fd(&handle), status};
     return fd;
 }
 
-int debug_search_next(DebugSearch *search)
+int debug_search_next(DebugSearch *search, HeldFile *held)
 {
-    fd_close(&search->fd);
+    if (search->roots[DAEMONS_ROOT] < 0) {
+        search->roots[TARGETS_ROOT] = file_handle_find_root(process_live_thread(search->pid));
+        search->roots[DAEMONS_ROOT] = open("/", O_PATH | O_CLOEXEC);
+    }
+    int fd = -1;
     size_t count = search->paths->len;
-    for (; search->fd < 0 && search->tried < count * G_N_ELEMENTS(search->roots); search->tried++) {
+    for (; fd < 0 && search->tried < count * G_N_ELEMENTS(search->roots); search->tried++) {
         int root = search->roots[search->tried / count];
         search->path = search->paths->pdata[search->tried % count];
         if (root >= 0)
-            search->fd = open_candidate(search, root);
+            fd = open_candidate(search, root, held);
     }
-    return search->fd;
+    return fd;
 }
