@@ -3,6 +3,8 @@
 #include "daemon/sources/source.h"
 #include "daemon/stacks/kernel_stacks.h"
 
+#include "lib/base/clock.h"
+
 #include <signal.h>
 
 #define SAME(a, b) G_STATIC_ASSERT((int)(a) == (int)(b))
@@ -13,7 +15,18 @@ SAME(CONTEXT_UNKNOWN, WAKER_UNKNOWN);
 
 #define UNRECORDED_CACHE_SIZE 1024
 
+/* A wakeup that crosses to another CPU is reported there, and its waker may have exited by then. */
+#define EXITED_WAKER_NS NS_PER_S
+
+/* A thread that has exited, as one subscription saw it. */
+typedef struct ExitedThread {
+    uint64_t time_ns;
+    const Subscription *subscription; /* NULL once that has ended */
+    const TraceThread *thread;
+} ExitedThread;
+
 typedef struct Scheduler {
+    GQueue exited; /* of ExitedThread, the latest first */
     SourceContext *context;
     const TraceThread *unrecorded[UNRECORDED_CACHE_SIZE]; /* by tid, to save interning them anew */
 } Scheduler;
@@ -24,6 +37,12 @@ typedef struct OtherTask {
     const Thread *thread; /* NULL if it is no target */
     const struct unrecorded_task *unrecorded;
 } OtherTask;
+
+static void exited_thread_free(void *data)
+{
+    trace_unref(((ExitedThread *)data)->thread);
+    g_free(data);
+}
 
 static void *start(SourceContext *context)
 {
@@ -37,7 +56,31 @@ static void stop(void *state)
     Scheduler *scheduler = state;
     for (size_t i = 0; i < UNRECORDED_CACHE_SIZE; i++)
         trace_unref(scheduler->unrecorded[i]);
+    g_queue_clear_full(&scheduler->exited, exited_thread_free);
     g_free(scheduler);
+}
+
+static void unsubscribe(void *state, const Subscription *subscription)
+{
+    for (GList *link = ((Scheduler *)state)->exited.head; link; link = link->next) {
+        ExitedThread *exited = link->data;
+        if (exited->subscription == subscription)
+            exited->subscription = NULL;
+    }
+}
+
+static void note_exit(Scheduler *scheduler, Thread *thread, uint64_t time_ns)
+{
+    GQueue *queue = &scheduler->exited;
+    while (queue->length &&
+           ((ExitedThread *)queue->tail->data)->time_ns + EXITED_WAKER_NS < time_ns)
+        exited_thread_free(g_queue_pop_tail(queue));
+    for (unsigned i = 0; i < thread->session_count; i++) {
+        ExitedThread exited = {time_ns, thread->sessions[i].subscription,
+                               trace_ref(thread->sessions[i].thread)};
+        g_queue_push_head(queue, g_memdup2(&exited, sizeof exited));
+    }
+    source_note_exit(scheduler->context, thread);
 }
 
 static const TraceThread *unrecorded_thread(Scheduler *scheduler, uint32_t tid, uint32_t pid,
@@ -53,6 +96,26 @@ static const TraceThread *unrecorded_thread(Scheduler *scheduler, uint32_t tid, 
     return *cached;
 }
 
+/* NULL if no target with that id has just exited. */
+static const TraceThread *exited_seen_by(Scheduler *scheduler, uint32_t tid,
+                                         const Subscription *subscription)
+{
+    const ExitedThread *found = NULL;
+    for (const GList *link = scheduler->exited.head; link; link = link->next) {
+        const ExitedThread *exited = link->data;
+        if (found && exited->time_ns != found->time_ns)
+            break;
+        if (exited->thread->tid != tid)
+            continue;
+        if (exited->subscription == subscription)
+            return exited->thread;
+        found = exited;
+    }
+    return found
+               ? unrecorded_thread(scheduler, tid, found->thread->process->pid, found->thread->name)
+               : NULL;
+}
+
 static const TraceThread *other_seen_by(Scheduler *scheduler, const OtherTask *other,
                                         const Subscription *subscription)
 {
@@ -64,6 +127,9 @@ static const TraceThread *other_seen_by(Scheduler *scheduler, const OtherTask *o
         return unrecorded_thread(scheduler, thread->tid, thread->process->pid, thread->name);
     if (!other->tid)
         return unrecorded_thread(scheduler, 0, 0, "idle");
+    /* BPF sends no pid for a task that was a target at the time. */
+    if (!other->unrecorded->pid && (seen = exited_seen_by(scheduler, other->tid, subscription)))
+        return seen;
     return unrecorded_thread(scheduler, other->tid, other->unrecorded->pid,
                              other->unrecorded->name);
 }
@@ -141,7 +207,7 @@ static void translate_switch(void *state, const void *data)
                        &event);
     }
     if (prev && header->detail == THREAD_EXITED)
-        source_note_exit(context, prev);
+        note_exit(scheduler, prev, header->time_ns);
 }
 
 static void translate_wakeup(void *state, const void *data)
@@ -212,4 +278,5 @@ const Source scheduler_source = {
         },
     .start = start,
     .stop = stop,
+    .unsubscribe = unsubscribe,
 };

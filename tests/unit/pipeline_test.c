@@ -35,6 +35,17 @@ static void test_a_thread_is_followed_from_birth_to_exit(void)
     g_assert_cmpuint(pipeline->subscription.thread_count, ==, 1);
 }
 
+static void test_a_waker_is_known_though_it_exits_before_its_wakeup_lands(void)
+{
+    g_autoptr(Pipeline) pipeline = pipeline_new(2);
+    pipeline_attach(pipeline, ID(1), "sleeper");
+    pipeline_attach(pipeline, ID(2), "waker");
+    simulated_switch(pipeline->kernel, 0, ID(2), STATE_EXITED, 0);
+    simulated_wakeup(pipeline->kernel, 1, ID(2), ID(1));
+    ASSERT_EVENTS(pipeline, "switch_out waker[2] / idle[0]\n"
+                            "wakeup sleeper[1] / waker[2]\n");
+}
+
 static void test_an_exec_by_the_leader_keeps_its_identity(void)
 {
     g_autoptr(Pipeline) pipeline = pipeline_new(2);
@@ -257,6 +268,8 @@ static void add_tests(void)
 {
     g_test_add_func("/pipeline/a-thread-is-followed-from-birth-to-exit",
                     test_a_thread_is_followed_from_birth_to_exit);
+    g_test_add_func("/pipeline/a-waker-is-known-though-it-exits-before-its-wakeup-lands",
+                    test_a_waker_is_known_though_it_exits_before_its_wakeup_lands);
     g_test_add_func("/pipeline/an-exec-by-the-leader-keeps-its-identity",
                     test_an_exec_by_the_leader_keeps_its_identity);
     g_test_add_func("/pipeline/an-exec-by-another-thread-replaces-the-leader",
