@@ -69,6 +69,7 @@ struct Capture {
     uint64_t next_tick_ns;
     uint64_t tick_count;
     uint64_t hotplug_steps;
+    uint64_t skipped_hooks;
     uint64_t mappings_ignored_until_ns;
     bool is_relisting;
     uint64_t strays_before; /* Targets.stray_records when the relisting began */
@@ -278,6 +279,17 @@ static void follow_hotplug(Capture *capture)
     relist_soon(capture);
 }
 
+/* A hook that was left out may have been a target's fork, exec or gain of privilege. */
+static void follow_skipped_hooks(Capture *capture)
+{
+    uint64_t count = capture->kernel->ops->count_skipped_hooks(capture->kernel);
+    if (count <= capture->skipped_hooks || capture->is_relisting)
+        return;
+    capture->totals->records.skipped_hooks += count - capture->skipped_hooks;
+    capture->skipped_hooks = count;
+    relist_soon(capture);
+}
+
 static void tick(Capture *capture)
 {
     Targets *targets = capture->targets;
@@ -293,6 +305,7 @@ static void tick(Capture *capture)
         modules_tidy(targets->modules);
         uprobes_tidy(capture->uprobes);
         targets_tidy(targets);
+        follow_skipped_hooks(capture);
         if (targets->stray_tid && !capture->is_relisting)
             targets_release_stray(targets, targets->stray_tid);
         targets->stray_tid = 0;

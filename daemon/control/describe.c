@@ -164,11 +164,12 @@ static json_t *describe_losses(const Service *service)
     for (guint i = 0; i < service->sessions->len; i++)
         unwritten_events += ((const Session *)service->sessions->pdata[i])->counts.unwritten_events;
     /* clang-format off */
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
                      "ring_full", records->lost_ring_full,
                      "malformed", records->lost_malformed,
                      "write_failed", unwritten_events,
                      "unreported", records->lost_unreported,
+                     "skipped_hooks", records->skipped_hooks,
                      "mappings", records->lost_mappings,
                      "late", records->late,
                      "stack_budget", ends[STACK_MISSING_BUDGET],

@@ -49,6 +49,9 @@ typedef struct KernelOps {
     /* Takes in the CPUs that are online now. It changes mapping_fd. */
     bool (*follow_cpus)(Kernel *kernel, GError **error);
 
+    /* How often the kernel has left out a hook, because that program was already running there. */
+    uint64_t (*count_skipped_hooks)(Kernel *kernel);
+
     /* While the daemon is asleep, an urgent record or a filling ring makes ring_fd readable. */
     void (*set_asleep)(Kernel *kernel, bool is_asleep);
 

@@ -262,6 +262,20 @@ static void drain_mappings(Kernel *kernel)
     mapping_feed_drain(programs_of(kernel)->feed);
 }
 
+static uint64_t count_skipped_hooks(Kernel *kernel)
+{
+    uint64_t count = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, programs_of(kernel)->skeleton->obj) {
+        struct bpf_prog_info info = {0};
+        if (bpf_program__autoload(program) &&
+            bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(__u32){sizeof info}) == 0)
+            count += info.recursion_misses;
+    }
+    return count;
+}
+
 static void set_asleep(Kernel *kernel, bool is_asleep)
 {
     Programs *programs = programs_of(kernel);
@@ -340,6 +354,7 @@ Kernel *programs_load(const ProgramOptions *options, const ProgramGroup *const *
         .drain_ring = drain_ring,
         .drain_mappings = drain_mappings,
         .follow_cpus = follow_cpus,
+        .count_skipped_hooks = count_skipped_hooks,
         .set_asleep = set_asleep,
         .mark = mark,
         .open_scan = open_scan,

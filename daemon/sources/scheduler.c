@@ -134,15 +134,24 @@ static const TraceThread *other_seen_by(Scheduler *scheduler, const OtherTask *o
                              other->unrecorded->name);
 }
 
-/* Switches in and out alternate. If they do not, the kernel has skipped the hook for one. */
-static void check_alternation(const SourceContext *context, Thread *thread, const TraceEvent *event)
+/* A thread runs, sleeps, is woken and runs again. How many steps are missing before this switch? */
+static unsigned count_skipped_steps(const Thread *thread, const TraceEvent *event)
+{
+    unsigned is_asleep = thread->state != THREAD_RUNNING && thread->state != THREAD_RUNNABLE;
+    if (event->type == EVENT_SWITCH_IN)
+        return thread->state == THREAD_RUNNING ? 1 : is_asleep;
+    return thread->state == THREAD_RUNNING ? 0 : 1 + is_asleep;
+}
+
+/* A step that is missing though no record was lost is one whose hook the kernel did not run. */
+static void follow_state(const SourceContext *context, Thread *thread, const TraceEvent *event)
 {
     const Process *process = thread->process;
-    bool is_on_cpu = event->type == EVENT_SWITCH_IN;
-    if (thread->switched_ns > MAX(context->unbroken_since_ns, process->marked_ns) &&
-        thread->is_on_cpu == is_on_cpu && (process->mode.flags & TARGET_TIMELINE))
-        context->counters->lost_unreported++;
-    thread->is_on_cpu = is_on_cpu;
+    unsigned skipped = count_skipped_steps(thread, event);
+    if (skipped && thread->switched_ns > MAX(context->unbroken_since_ns, process->marked_ns) &&
+        (process->mode.flags & TARGET_TIMELINE))
+        context->counters->lost_unreported += skipped;
+    thread->state = event->type == EVENT_SWITCH_IN ? THREAD_RUNNING : event->detail;
     thread->switched_ns = event->time_ns;
 }
 
@@ -150,7 +159,7 @@ static void deliver_switch(Scheduler *scheduler, Thread *thread, const OtherTask
                            TraceEvent *event)
 {
     scheduler->context->counters->events++;
-    check_alternation(scheduler->context, thread, event);
+    follow_state(scheduler->context, thread, event);
     for (const SessionThread *seen = thread->sessions;
          seen < thread->sessions + thread->session_count; seen++) {
         seen->subscription->switches += event->type == EVENT_SWITCH_OUT;
@@ -215,9 +224,11 @@ static void translate_wakeup(void *state, const void *data)
     Scheduler *scheduler = state;
     SourceContext *context = scheduler->context;
     const struct wakeup_record *record = data;
-    const Thread *thread = source_find_thread(context, record->header.tid);
+    Thread *thread = source_find_thread(context, record->header.tid);
     if (!thread)
         return;
+    if (thread->state != THREAD_RUNNING)
+        thread->state = THREAD_RUNNABLE;
     context->counters->events++;
     context->counters->wakeups++;
 

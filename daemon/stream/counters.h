@@ -15,6 +15,7 @@ typedef struct Counters {
     uint64_t lost_malformed;
     uint64_t lost_mappings;
     uint64_t lost_unreported;
+    uint64_t skipped_hooks;
     uint64_t late;
 } Counters;
 

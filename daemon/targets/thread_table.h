@@ -40,8 +40,8 @@ typedef struct Thread {
     GList link;
     uint64_t stackless_since_ns; /* of a wait whose stack was shed, or 0 */
     bool is_listed_as_stackless;
-    bool is_on_cpu;
-    uint64_t switched_ns; /* when is_on_cpu last changed */
+    uint8_t state;        /* the ThreadState that its last switch or wakeup left it in */
+    uint64_t switched_ns; /* the time of its last switch */
     unsigned session_count;
     SessionThread *sessions; /* in the order of the process's subscriptions */
 } Thread;

@@ -137,6 +137,46 @@ static void test_a_loss_is_counted_and_what_it_hid_is_found(void)
     g_assert_cmpuint(pipeline->subscription.process_count, ==, 2);
 }
 
+static void test_every_skipped_switch_and_wakeup_is_counted(void)
+{
+    enum {
+        SLEEP = 1,
+        WAKE = 2,
+        RUN = 4
+    };
+    static const unsigned cases[] = {0, SLEEP, WAKE, RUN, WAKE | RUN};
+    g_autoptr(Pipeline) pipeline = pipeline_new(2);
+    SimulatedKernel *kernel = pipeline->kernel;
+    pipeline_attach(pipeline, ID(1), "main");
+    simulated_switch(kernel, 0, 0, STATE_RUNNABLE, ID(1));
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(cases); i++) {
+        unsigned skipped = i % 2 ? 0 : cases[i / 2];
+        simulated_skip_hooks(kernel, skipped & SLEEP);
+        simulated_switch(kernel, 0, ID(1), STATE_SLEEPING, 0);
+        simulated_skip_hooks(kernel, skipped & WAKE);
+        simulated_wakeup(kernel, 0, 0, ID(1));
+        simulated_skip_hooks(kernel, skipped & RUN);
+        simulated_switch(kernel, 0, 0, STATE_RUNNABLE, ID(1));
+    }
+    pipeline_settle(pipeline);
+    g_assert_cmpuint(pipeline->totals.records.lost_unreported, ==, 5);
+}
+
+static void test_a_thread_whose_fork_was_skipped_is_found(void)
+{
+    g_autoptr(Pipeline) pipeline = pipeline_new(2);
+    pipeline_attach(pipeline, ID(1), "main");
+    simulated_skip_hooks(pipeline->kernel, true);
+    simulated_clone(pipeline->kernel, ID(1), ID(1), ID(2), "unseen");
+    simulated_skip_hooks(pipeline->kernel, false);
+    g_assert_false(simulated_is_target(pipeline->kernel, ID(2)));
+    while (!pipeline->totals.records.skipped_hooks)
+        g_main_context_iteration(NULL, true);
+    pipeline_settle(pipeline);
+    g_assert_cmpuint(pipeline->totals.records.skipped_hooks, ==, 1);
+    g_assert_cmpuint(count_events(pipeline, EVENT_FOUND, ID(2)), >=, 1);
+}
+
 static void test_a_malformed_record_is_refused_and_counted(void)
 {
     static const struct {
@@ -280,6 +320,10 @@ static void add_tests(void)
                     test_a_pid_reused_after_a_lost_exit_is_not_recorded);
     g_test_add_func("/pipeline/a-loss-is-counted-and-what-it-hid-is-found",
                     test_a_loss_is_counted_and_what_it_hid_is_found);
+    g_test_add_func("/pipeline/every-skipped-switch-and-wakeup-is-counted",
+                    test_every_skipped_switch_and_wakeup_is_counted);
+    g_test_add_func("/pipeline/a-thread-whose-fork-was-skipped-is-found",
+                    test_a_thread_whose_fork_was_skipped_is_found);
     g_test_add_func("/pipeline/a-malformed-record-is-refused-and-counted",
                     test_a_malformed_record_is_refused_and_counted);
     g_test_add_func("/pipeline/a-late-record-takes-the-time-of-the-stream",

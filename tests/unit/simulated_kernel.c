@@ -23,6 +23,8 @@ struct SimulatedKernel {
     GHashTable *loaded; /* a set of prefixes */
     GQueue *rings;      /* of GBytes */
     bool is_full;
+    bool skips_hooks;
+    uint64_t skipped_hooks;
     uint64_t time_ns;
     uint64_t last_space;
     __u32 watch;
@@ -64,6 +66,8 @@ static uint64_t send_or_count(SimulatedKernel *kernel, struct record_header *rec
 {
     record->time_ns = simulated_now_ns(kernel);
     volatile struct cpu_state *state = &kernel->kernel.cpu_states[record->cpu];
+    if (kernel->skips_hooks)
+        return record->time_ns;
     if (!kernel->is_full) {
         simulated_send(kernel, record->cpu, record, size);
         return record->time_ns;
@@ -88,13 +92,15 @@ void simulated_clone(SimulatedKernel *kernel, uint32_t creator, uint32_t pid, ui
                      const char *name)
 {
     const Task *parent = find_task(kernel, creator), *leader = find_task(kernel, pid);
+    g_assert(leader || tid == pid);
     Task task = {{.tid = tid, .pid = pid, .born_ns = simulated_now_ns(kernel)},
                  parent ? parent->identity.pid : 1,
                  STATE_SLEEPING};
     task.identity.process_born_ns = tid == pid ? task.identity.born_ns : leader->identity.born_ns;
     task.identity.space = tid == pid ? ++kernel->last_space : leader->identity.space;
     g_strlcpy(task.identity.name, name, NAME_BYTES);
-    if (has_flag(parent, tid == pid ? TARGET_CHILDREN : TARGET_KNOWN))
+    kernel->skipped_hooks += kernel->skips_hooks;
+    if (!kernel->skips_hooks && has_flag(parent, tid == pid ? TARGET_CHILDREN : TARGET_KNOWN))
         task.identity.mode = parent->identity.mode;
     g_assert_true(
         g_hash_table_insert(kernel->tasks, GUINT_TO_POINTER(tid), g_memdup2(&task, sizeof task)));
@@ -168,6 +174,11 @@ void simulated_set_full(SimulatedKernel *kernel, bool is_full)
     kernel->is_full = is_full;
 }
 
+void simulated_skip_hooks(SimulatedKernel *kernel, bool skips)
+{
+    kernel->skips_hooks = skips;
+}
+
 bool simulated_is_target(const SimulatedKernel *kernel, uint32_t tid)
 {
     return has_flag(find_task(kernel, tid), TARGET_KNOWN);
@@ -199,6 +210,12 @@ static void drain_ring(Kernel *interface, unsigned ring)
 
 static void drain_mappings(G_GNUC_UNUSED Kernel *kernel)
 {
+}
+
+/* Only a fork's hook is counted, as when the kernel's guard against recursion leaves it out. */
+static uint64_t count_skipped_hooks(Kernel *kernel)
+{
+    return simulation_of(kernel)->skipped_hooks;
 }
 
 static void set_asleep(G_GNUC_UNUSED Kernel *kernel, G_GNUC_UNUSED bool is_asleep)
@@ -314,6 +331,7 @@ SimulatedKernel *simulated_kernel_new(unsigned cpu_count)
         .attach = attach,
         .drain_ring = drain_ring,
         .drain_mappings = drain_mappings,
+        .count_skipped_hooks = count_skipped_hooks,
         .set_asleep = set_asleep,
         .mark = mark,
         .open_scan = open_scan,

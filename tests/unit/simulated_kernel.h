@@ -34,6 +34,9 @@ uint64_t simulated_wakeup(SimulatedKernel *kernel, unsigned cpu, uint32_t waker,
 /* While the rings are full, records are only counted. */
 void simulated_set_full(SimulatedKernel *kernel, bool is_full);
 
+/* While it does, the kernel runs no hook: tasks change unseen, and new ones are no targets. */
+void simulated_skip_hooks(SimulatedKernel *kernel, bool skips);
+
 /* Puts any bytes in a CPU's ring. */
 void simulated_send(SimulatedKernel *kernel, unsigned cpu, const void *record, size_t size);
 

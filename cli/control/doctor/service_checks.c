@@ -170,8 +170,9 @@ static Verdict check_losses(const Facts *facts)
     if (losses)
         return WARNED(
             "if a count keeps growing: raise ring-size for ring_full, free disk space for "
-            "write_failed, and for the daemon's other losses record fewer processes or lower "
-            "--freq",
+            "write_failed, and for mappings, late and the stacks record fewer processes or lower "
+            "--freq. "
+            "No setting changes unreported or skipped_hooks: there the kernel did not run a hook",
             "since the daemon started: %s", losses);
     return PASSED("none");
 }
