@@ -25,18 +25,28 @@ struct scratch {
     };
 };
 
-/* By CPU. A per-CPU map cannot hold values this large. */
-struct {
+_Static_assert(sizeof(struct scratch) <= SCRATCH_BYTES, "the daemon makes too little room");
+
+/* A per-CPU map cannot hold values this large, and would have them for CPUs that never come. */
+struct scratch_array {
     __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, SCRATCH_BYTES);
+};
+
+/* By CPU. The daemon adds each one's as it comes online. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
     __type(key, __u32);
-    __type(value, struct scratch);
+    __array(values, struct scratch_array);
 } scratches __weak SEC(".maps");
 
-/* Scratch space for unguarded hooks. It exists only while a source that has some is loaded. */
+/* The same for unguarded hooks. It exists only while a source that has some is loaded. */
 struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
     __type(key, __u32);
-    __type(value, struct scratch);
+    __array(values, struct scratch_array);
 } spare_scratches __weak SEC(".maps");
 
 /* An exec sets start_code last: until then the registers belong to the program that has gone. */
@@ -66,9 +76,12 @@ static __always_inline struct scratch *scratch_for(const struct hook *hook,
     if (ring_sixteenths_used(hook) >= share_of(reason))
         return NULL;
     __u32 index = reason == REASON_FOUND ? settings.iterator_scratch : hook->cpu;
-    if (hook->is_unguarded)
-        return hook->has_spare ? bpf_map_lookup_elem(&spare_scratches, &index) : NULL;
-    return bpf_map_lookup_elem(&scratches, &index);
+    void *array = NULL;
+    if (!hook->is_unguarded)
+        array = bpf_map_lookup_elem(&scratches, &index);
+    else if (hook->has_spare)
+        array = bpf_map_lookup_elem(&spare_scratches, &index);
+    return array ? bpf_map_lookup_elem(array, &(__u32){0}) : NULL;
 }
 
 static __always_inline __u32 take_ticket(void)
@@ -279,9 +292,13 @@ static __always_inline __u32 send_kernel_copy(const struct hook *hook, void *sou
         return STACK_DROPPED;
     struct kernel_copy *copy = &scratch->kernel;
     const __u32 room = KERNEL_MAX_FRAMES * 8;
-    long filled = reason == REASON_FOUND ? bpf_get_task_stack(source, copy->words, room, 0)
-                                         : bpf_get_stack(source, copy->words, room, 0);
-    if (filled <= 0 || filled > room)
+    __u64 filled = reason == REASON_FOUND ? bpf_get_task_stack(source, copy->words, room, 0)
+                                          : bpf_get_stack(source, copy->words, room, 0);
+    barrier_var(filled); /* or clang checks a copy of it, which the verifier of 6.1 cannot follow */
+    if (filled > room)
+        return STACK_NONE;
+    barrier_var(filled);
+    if (!filled)
         return STACK_NONE;
     barrier_var(size);
     if (size > KERNEL_COPY_MAX_BYTES ||
@@ -291,7 +308,7 @@ static __always_inline __u32 send_kernel_copy(const struct hook *hook, void *sou
     copy->header = header_of(hook, RECORD_KERNEL_COPY, 0, reason);
     copy->ticket = take_ticket();
     copy->recognised = recognised;
-    copy->frame_count = (__u64)filled / 8;
+    copy->frame_count = filled / 8;
     copy->in_system_call = size && in_system_call(user_registers(bpf_get_current_task_btf()));
     copy->byte_count = size;
     bool publishable = size && !recognised;

@@ -329,6 +329,9 @@ enum stack_reason {
 #define COPY_MAX_BYTES (128 * 1024)
 #define COPY_MAX_RUNS 8
 
+/* Room for a struct scratch, in which BPF makes a copy. */
+#define SCRATCH_BYTES (COPY_MAX_BYTES + 8192)
+
 struct user_copy {
     struct record_header header;
     __u32 ticket;

@@ -273,8 +273,8 @@ static void follow_hotplug(Capture *capture)
     if (steps == capture->hotplug_steps)
         return;
     wakeup_source_set_mapping_fd(capture->wakeup, -1);
-    if (update_sources(capture, true, NULL) &&
-        capture->kernel->ops->follow_cpus(capture->kernel, NULL))
+    if (capture->kernel->ops->follow_cpus(capture->kernel, NULL) &&
+        update_sources(capture, true, NULL))
         capture->hotplug_steps = steps;
     relist_soon(capture);
 }

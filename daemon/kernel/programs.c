@@ -1,12 +1,14 @@
 #include "daemon/kernel/programs.h"
 
 #include "daemon/base/procfs.h"
+#include "daemon/kernel/cpus.h"
 #include "daemon/kernel/kernel_support.h"
 #include "daemon/kernel/mapping_feed.h"
 #include "daemon/kernel/node_map.h"
 #include "daemon/kernel/preempt_count.h"
 #include "daemon/kernel/rings.h"
 #include "daemon/kernel/sampler.h"
+#include "daemon/kernel/scratch_space.h"
 #include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
@@ -97,14 +99,14 @@ static bool map_arrays(Programs *programs, GError **error)
     return true;
 }
 
+/* All but the scratch space. */
 static uint64_t count_map_bytes(const Programs *programs)
 {
     const struct recorder *skeleton = programs->skeleton;
-    uint64_t cpu_bytes = bpf_map__value_size(skeleton->maps.scratches) +
-                         bpf_map__value_size(skeleton->maps.walks) +
+    uint64_t cpu_bytes = bpf_map__value_size(skeleton->maps.walks) +
                          bpf_map__value_size(skeleton->maps.cpu_notes) + sizeof(struct cpu_state);
     return programs->kernel.ring_count * skeleton->rodata->settings.ring_bytes +
-           (programs->kernel.cpu_count + 1) * cpu_bytes + array_bytes(skeleton->maps.node_chains) +
+           programs->kernel.cpu_count * cpu_bytes + array_bytes(skeleton->maps.node_chains) +
            array_bytes(skeleton->maps.node_cells);
 }
 
@@ -117,13 +119,14 @@ static bool load(Programs *programs, const ProgramOptions *options,
     if (!skeleton)
         return fail_errno(error, "cannot prepare the BPF programs");
     kernel->cpu_count = cpu_count;
-    kernel->ring_count = rings_needed(cpu_count);
+    g_autoptr(GArray) present = cpus_read("present", cpu_count);
+    kernel->ring_count = rings_needed(present->len);
     configure(programs, options, groups);
     if (recorder__load(skeleton)) {
         kernel_support_explain(errno, error);
         return false;
     }
-    programs->rings = rings_new(bpf_map__fd(skeleton->maps.rings), cpu_count,
+    programs->rings = rings_new(bpf_map__fd(skeleton->maps.rings), kernel->ring_count, cpu_count,
                                 skeleton->rodata->settings.ring_bytes, error);
     if (!programs->rings || !map_arrays(programs, error))
         return false;
@@ -156,6 +159,15 @@ static void unload(Kernel *kernel)
 
 /* Optional programs */
 
+/* Does nothing for a group that takes no stacks. */
+static bool add_spare_scratch_space(const Programs *programs, const struct recorder *instance,
+                                    GError **error)
+{
+    const struct bpf_map *map = instance->maps.spare_scratches;
+    g_autoptr(GArray) online = cpus_read("online", programs->kernel.cpu_count);
+    return !bpf_map__autocreate(map) || scratch_space_add(map, online, &(uint64_t){0}, error);
+}
+
 static bool load_group(const Programs *programs, const ProgramGroup *group,
                        struct recorder *instance)
 {
@@ -175,7 +187,8 @@ static bool load_group(const Programs *programs, const ProgramGroup *group,
     }
     bpf_map__set_max_entries(instance->maps.spare_scratches, programs->kernel.cpu_count);
     bpf_map__set_autocreate(instance->maps.spare_scratches, group->takes_stacks);
-    return bpf_object__load(instance->obj) == 0 && recorder__attach(instance) == 0;
+    return bpf_object__load(instance->obj) == 0 &&
+           add_spare_scratch_space(programs, instance, NULL) && recorder__attach(instance) == 0;
 }
 
 static void unload_group(void *instance)
@@ -230,9 +243,24 @@ static GPtrArray *start_sampler(Kernel *kernel, const SamplerOptions *options, G
 
 /* The stream */
 
+static bool add_scratch_space(Programs *programs, GError **error)
+{
+    Kernel *kernel = &programs->kernel;
+    g_autoptr(GArray) indexes = cpus_read("online", kernel->cpu_count);
+    g_array_append_val(indexes, programs->skeleton->rodata->settings.iterator_scratch);
+    bool is_good =
+        scratch_space_add(programs->skeleton->maps.scratches, indexes, &kernel->map_bytes, error);
+    g_autoptr(GList) instances = g_hash_table_get_values(programs->groups);
+    for (const GList *link = instances; is_good && link; link = link->next)
+        is_good = add_spare_scratch_space(programs, link->data, error);
+    return is_good;
+}
+
 static bool follow_cpus(Kernel *kernel, GError **error)
 {
     Programs *programs = programs_of(kernel);
+    if (!add_scratch_space(programs, error))
+        return false;
     MappingFeed *feed = mapping_feed_open(kernel->cpu_count, &programs->listener, error);
     if (!feed)
         return false;

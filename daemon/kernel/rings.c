@@ -43,15 +43,16 @@ static bool assign(const Rings *rings, int map_fd, uint32_t cpu_count, GError **
     g_autofree int *fds = g_new(int, cpu_count);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
         cpus[cpu] = cpu;
-        fds[cpu] = rings->each[cpu / CPUS_PER_RING].fd;
+        fds[cpu] = rings->each[cpu / CPUS_PER_RING % rings->count].fd;
     }
     return bpf_map_update_batch(map_fd, cpus, fds, &cpu_count, NULL) == 0 ||
            fail_errno(error, "cannot assign the ring buffers");
 }
 
-Rings *rings_new(int map_fd, unsigned cpu_count, uint64_t ring_bytes, GError **error)
+Rings *rings_new(int map_fd, unsigned count, unsigned cpu_count, uint64_t ring_bytes,
+                 GError **error)
 {
-    unsigned count = rings_needed(cpu_count);
+
     g_autoptr(Rings) rings = g_malloc0(sizeof *rings + count * sizeof(Ring));
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     while (rings->count < count)

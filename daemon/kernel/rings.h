@@ -7,8 +7,9 @@ typedef struct Rings Rings;
 
 unsigned rings_needed(unsigned cpu_count);
 
-/* Creates them, and enters each CPU's in the map of maps behind `map_fd`. */
-Rings *rings_new(int map_fd, unsigned cpu_count, uint64_t ring_bytes, GError **error);
+/* Creates `count`, and enters one for each possible CPU in the map of maps behind `map_fd`. */
+Rings *rings_new(int map_fd, unsigned count, unsigned cpu_count, uint64_t ring_bytes,
+                 GError **error);
 void rings_free(Rings *rings);
 
 bool rings_listen(Rings *rings, const KernelListener *listener, GError **error);

@@ -51,6 +51,16 @@ step_clock_and_rotate() {
              .stack | runs_through(["(lo_ioctl|loop_set_block_size)_\\[k\\]", "blkdev_ioctl_\\[k\\]", "\\w*ioctl"]))'
 }
 
+# bats test_tags=share:6_12
+@test "the maps are sized by the CPUs that are present, not by those that are possible" {
+    assert [ "$(cut -d- -f2 /sys/devices/system/cpu/possible)" -ge 15 ]
+    start_ticker
+    record_workload
+    local locked
+    locked=$(cat /proc/"$(unit_property MainPID)"/fdinfo/* | awk '$1 == "memlock:" { sum += $2 } END { print sum }')
+    check_output "(.daemon.cost.map_bytes | between(8e6; 20e6)), ($locked | between(1e6; 20e6))" dial9ctl status --json
+}
+
 @test "every online CPU is sampled, though one is offline at the start and comes and goes" {
     after_test set_cpu1_online 1
     set_cpu1_online 0
