@@ -90,6 +90,11 @@ struct task_struct {
     struct bpf_local_storage *bpf_storage;
 };
 
+/* With PREEMPT_RT a softirq can be preempted, so it is counted in its task. */
+struct task_struct___realtime {
+    int softirq_disable_cnt;
+};
+
 struct seq_file;
 
 struct bpf_iter_meta {

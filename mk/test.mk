@@ -8,6 +8,7 @@ VM_KERNELS ?= 6.1 6.12
 # Debian's metapackage for the newest kernel of each series.
 KERNEL_PACKAGE_6.1 := linux-image-$(DEBIAN_MACHINE)
 KERNEL_PACKAGE_6.12 := linux-image-6.12-$(DEBIAN_MACHINE)
+KERNEL_PACKAGE_rt := linux-image-rt-$(DEBIAN_MACHINE)
 
 TEST_ENVIRONMENT = BUILD=$(abspath $(BUILD)) DEB=$(abspath $(DEB))
 
