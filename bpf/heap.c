@@ -108,8 +108,7 @@ static __always_inline __u64 size_asked(const struct pt_regs *ctx, enum heap_fun
     return function == HEAP_POSIX_MEMALIGN ? third : second;
 }
 
-SEC("?uprobe")
-int heap_on_entry(struct pt_regs *ctx)
+UPROBE_PROGRAM(heap_on_entry)
 {
     const struct target *target = heap_target(ctx);
     if (!target)
@@ -136,8 +135,7 @@ int heap_on_entry(struct pt_regs *ctx)
     return 0;
 }
 
-SEC("?uprobe")
-int heap_on_return(struct pt_regs *ctx)
+UPROBE_PROGRAM(heap_on_return)
 {
     const struct target *target = heap_target(ctx);
     struct heap_call *call = bpf_task_storage_get(&heap_calls, bpf_get_current_task_btf(), NULL, 0);
@@ -164,8 +162,7 @@ int heap_on_return(struct pt_regs *ctx)
     return 0;
 }
 
-SEC("?uprobe")
-int heap_on_free(struct pt_regs *ctx)
+UPROBE_PROGRAM(heap_on_free)
 {
     const struct target *target = heap_target(ctx);
     __u64 serial = target ? forget_block(target, first_argument(ctx)) : 0;

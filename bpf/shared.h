@@ -300,6 +300,8 @@ struct unmapping_record {
 #define COOKIE_ACCOUNT(cookie) ((cookie) >> 13 & (PROBE_ACCOUNTS - 1))
 #define COOKIE_TAG(cookie) ((cookie)&8191)
 
+#define MULTI_UPROBE_SUFFIX "_multi"
+
 /* At a function's entry, or at one of its exits. */
 struct call_record {
     struct record_header header;

@@ -15,6 +15,22 @@ struct {
     __type(value, __u64);
 } probe_hits __weak SEC(".maps");
 
+/*
+ * The kernel fixes at load time whether a program goes on a perf event or on a multi-uprobe link.
+ * So each is defined twice, the second time with MULTI_UPROBE_SUFFIX after its name.
+ */
+#define UPROBE_PROGRAM(name)                                                                       \
+    static __always_inline int run_##name(struct pt_regs *ctx);                                    \
+    SEC("?uprobe") int name(struct pt_regs *ctx)                                                   \
+    {                                                                                              \
+        return run_##name(ctx);                                                                    \
+    }                                                                                              \
+    SEC("?uprobe") int name##_multi(struct pt_regs *ctx)                                           \
+    {                                                                                              \
+        return run_##name(ctx);                                                                    \
+    }                                                                                              \
+    static __always_inline int run_##name(struct pt_regs *ctx)
+
 /* Each program starts with this. It counts the hit, and is NULL if the thread is no target. */
 static __always_inline struct target *probed_target(__u64 cookie)
 {

@@ -13,8 +13,7 @@ struct {
 } trap_usdt_places SEC(".maps");
 
 /* The entry of a function, or one of its exits. */
-SEC("?uprobe")
-int trap_on_call(struct pt_regs *ctx)
+UPROBE_PROGRAM(trap_on_call)
 {
     struct call_record record = {.cookie = bpf_get_attach_cookie(ctx)};
     const struct target *target = probed_target(record.cookie);
@@ -31,8 +30,7 @@ int trap_on_call(struct pt_regs *ctx)
 }
 
 /* A Tokio task starts with its state. To wake one that has ended, or is queued, does nothing. */
-SEC("?uprobe")
-int trap_on_task_wake(struct pt_regs *ctx)
+UPROBE_PROGRAM(trap_on_task_wake)
 {
     const __u64 complete = 2, notified = 4;
     struct call_record record = {.cookie = bpf_get_attach_cookie(ctx),
@@ -55,8 +53,7 @@ static __always_inline __u64 register_value(const __u64 *registers, __u64 number
     return number < REGISTER_COUNT ? registers[number] : 0;
 }
 
-SEC("?uprobe")
-int trap_on_usdt(struct pt_regs *ctx)
+UPROBE_PROGRAM(trap_on_usdt)
 {
     __u64 cookie = bpf_get_attach_cookie(ctx);
     const struct target *target = probed_target(cookie);

@@ -4,6 +4,7 @@
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/kernel_support.h"
 #include "daemon/kernel/mapping_feed.h"
+#include "daemon/kernel/multi_uprobe.h"
 #include "daemon/kernel/node_map.h"
 #include "daemon/kernel/preempt_count.h"
 #include "daemon/kernel/rings.h"
@@ -168,13 +169,23 @@ static bool add_spare_scratch_space(const Programs *programs, const struct recor
     return !bpf_map__autocreate(map) || scratch_space_add(map, online, &(uint64_t){0}, error);
 }
 
+static void choose_program(struct bpf_program *program, const char *prefix)
+{
+    const char *name = bpf_program__name(program);
+    bool is_multi = g_str_has_suffix(name, MULTI_UPROBE_SUFFIX);
+    bpf_program__set_autoload(program, g_str_has_prefix(name, prefix) &&
+                                           (!is_multi || multi_uprobe_is_supported()));
+    if (is_multi)
+        bpf_program__set_expected_attach_type(program, MULTI_UPROBE_ATTACH_TYPE);
+}
+
 static bool load_group(const Programs *programs, const ProgramGroup *group,
                        struct recorder *instance)
 {
     const char *prefix = group->prefix;
     struct bpf_program *program;
     bpf_object__for_each_program (program, instance->obj)
-        bpf_program__set_autoload(program, g_str_has_prefix(bpf_program__name(program), prefix));
+        choose_program(program, prefix);
 
     const struct bpf_map *first = NULL;
     struct bpf_map *map;

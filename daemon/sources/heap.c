@@ -49,7 +49,6 @@ static void subscribe(void *state, Subscription *subscription)
     Heap *heap = state;
     g_hash_table_insert(heap->by_subscription, subscription,
                         g_hash_table_new_full(NULL, NULL, NULL, allocation_free));
-    Kernel *kernel = heap->context->kernel;
     for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
         bool is_free = functions[i].function == HEAP_FREE;
         const char *entry = is_free ? "heap_on_free" : "heap_on_entry";
@@ -58,8 +57,7 @@ static void subscribe(void *state, Subscription *subscription)
             .option = "--memory=heap, in",
             .search = is_free ? SEARCH_ENTRIES : SEARCH_CALLS,
             .pattern = functions[i].name,
-            .program_fds = {[SITE_ENTRY] = kernel->ops->find_fd(kernel, entry),
-                            [SITE_RETURN] = kernel->ops->find_fd(kernel, "heap_on_return")},
+            .programs = {[SITE_ENTRY] = entry, [SITE_RETURN] = "heap_on_return"},
             .tag = functions[i].function,
             .is_optional = !is_free && functions[i].function != HEAP_MALLOC,
         };

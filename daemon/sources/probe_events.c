@@ -28,16 +28,15 @@ static void subscribe(void *state, Subscription *subscription)
 {
     const ProbeEvents *events = state;
     const SessionOptions *options = subscription->options;
-    Kernel *kernel = events->context->kernel;
-    int call = kernel->ops->find_fd(kernel, "trap_on_call");
+    const char *call = "trap_on_call";
     ProbeRequest request = {
         .subscription = subscription,
-        .program_fds = {[SITE_ENTRY] = call,
-                        [SITE_RETURN] = call,
-                        [SITE_TAIL_CALL] = call,
-                        [SITE_HANDOVER] = call,
-                        [SITE_WAKE] = kernel->ops->find_fd(kernel, "trap_on_task_wake"),
-                        [SITE_USDT] = kernel->ops->find_fd(kernel, "trap_on_usdt")},
+        .programs = {[SITE_ENTRY] = call,
+                     [SITE_RETURN] = call,
+                     [SITE_TAIL_CALL] = call,
+                     [SITE_HANDOVER] = call,
+                     [SITE_WAKE] = "trap_on_task_wake",
+                     [SITE_USDT] = "trap_on_usdt"},
     };
     const struct {
         const char *option;

@@ -1,9 +1,12 @@
 #include "daemon/sources/uprobes/file_uprobes.h"
 
+#include "daemon/kernel/multi_uprobe.h"
 #include "daemon/stacks/mapped_file.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
+
+#define WRITER_REFUSAL "it is open for writing, so it has no probes"
 
 /* Each probe is a descriptor, and each hit asks every probe at its site if it is the one meant. */
 #define MAX_SESSION_PROBES 4096
@@ -31,22 +34,24 @@ static void publish_arguments(const FileUprobes *probes, unsigned index)
                         &arguments, BPF_ANY);
 }
 
-static void file_uprobes_abandon(FileUprobes *probes)
+static void file_uprobes_take_out(FileUprobes *probes)
 {
     Uprobes *uprobes = probes->uprobes;
     for (unsigned i = 0; probes->job && i < probes->file->sites->count; i++)
         if (probes->file->sites->sites[i].argument_count)
             bpf_map_delete_elem(usdt_places_fd(uprobes), &(uint64_t){cookie_of(probes, i)});
-    g_hash_table_remove(uprobes->attachments, GUINT_TO_POINTER(probes->id));
+
     g_queue_remove(&uprobes->attaching, probes);
     g_clear_pointer(&probes->job, attach_job_free);
     probes->file->request->account->usage.count -= probes->probe_count;
     probes->probe_count = 0;
 }
 
-void file_uprobes_free(void *probes)
+void file_uprobes_free(void *data)
 {
-    file_uprobes_abandon(probes);
+    FileUprobes *probes = data;
+    file_uprobes_take_out(probes);
+    g_hash_table_remove(probes->uprobes->attachments, GUINT_TO_POINTER(probes->id));
     g_free(probes);
 }
 
@@ -68,19 +73,35 @@ static bool is_taken(const FileUprobes *probes, const ProbeSite *site)
     return false;
 }
 
+static int find_program(const FileUprobes *probes, const char *program, bool is_multi)
+{
+    Kernel *kernel = probes->uprobes->kernel;
+    g_autofree char *name = g_strconcat(program, is_multi ? MULTI_UPROBE_SUFFIX : "", NULL);
+    return kernel->ops->find_fd(kernel, name);
+}
+
+static int by_program(const void *a, const void *b)
+{
+    return ((const Uprobe *)a)->program_fd - ((const Uprobe *)b)->program_fd;
+}
+
 /* Entries come last, so that a call which is seen to begin is also seen to end. */
-static GArray *list_uprobes(const FileUprobes *probes)
+static GArray *list_uprobes(const FileUprobes *probes, bool is_multi)
 {
     const ProbeSites *sites = probes->file->sites;
     GArray *list = g_array_new(false, false, sizeof(Uprobe));
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(Uprobe));
     for (unsigned i = 0; i < sites->count; i++) {
         const ProbeSite *site = &sites->sites[i];
+        const char *program = probes->file->request->asked.programs[site->role];
+        if (!program || is_taken(probes, site))
+            continue;
         Uprobe uprobe = {site->offset, site->semaphore, cookie_of(probes, i),
-                         probes->file->request->asked.program_fds[site->role]};
-        if (uprobe.program_fd && !is_taken(probes, site))
-            g_array_insert_val(list, site->role == SITE_ENTRY ? list->len : 0, uprobe);
+                         find_program(probes, program, is_multi)};
+        g_array_append_val(site->role == SITE_ENTRY ? entries : list, uprobe);
     }
-    return list;
+    g_array_sort(list, by_program); /* each run of one program can share a link */
+    return g_array_append_vals(list, entries->data, entries->len);
 }
 
 static void leave_out(const FileUprobes *probes, const char *reason)
@@ -96,7 +117,12 @@ static void attach(FileUprobes *probes, Probed *probed, const ModulePlace *place
     const Subscription *subscription = file->request->asked.subscription;
     ProbeUsage *usage = &file->request->account->usage;
     unsigned most = subscription->owner.uid ? MAX_USER_SESSION_PROBES : MAX_SESSION_PROBES;
-    g_autoptr(GArray) list = list_uprobes(probes);
+    probed->thread = probed->thread ?: process_live_thread(probes->pid);
+    /* A child inherits the breakpoints. Only a perf event takes them out of one that is no target.
+     */
+    bool is_multi = probed->thread == probes->pid && !subscription->options->no_children &&
+                    multi_uprobe_is_supported();
+    g_autoptr(GArray) list = list_uprobes(probes, is_multi);
     if (usage->count + list->len > most) {
         g_autofree char *reason = g_strdup_printf("this session may have %u probes", most);
         leave_out(probes, reason);
@@ -115,15 +141,15 @@ static void attach(FileUprobes *probes, Probed *probed, const ModulePlace *place
     for (unsigned i = 0; i < file->sites->count; i++)
         if (file->sites->sites[i].argument_count)
             publish_arguments(probes, i);
-    probed->thread = probed->thread ?: process_live_thread(probes->pid);
     probes->probe_count = list->len;
     usage->count += list->len;
-    probes->job = attach_job_start(probed->thread, fd, g_steal_pointer(&list));
+    probes->job = attach_job_start(probed->thread, fd, module_status(file->module),
+                                   g_steal_pointer(&list), is_multi);
     g_hash_table_insert(probes->uprobes->attachments, GUINT_TO_POINTER(probes->id), probes);
     g_queue_push_tail(&probes->uprobes->attaching, probes);
 }
 
-FileUprobes *file_uprobes_new(Uprobes *uprobes, const File *file, Probed *probed,
+FileUprobes *file_uprobes_new(Uprobes *uprobes, File *file, Probed *probed,
                               const ModulePlace *place)
 {
     FileUprobes *probes = g_new(FileUprobes, 1);
@@ -132,20 +158,33 @@ FileUprobes *file_uprobes_new(Uprobes *uprobes, const File *file, Probed *probed
     return probes;
 }
 
+void file_uprobes_give_way(FileUprobes *probes)
+{
+    file_uprobes_take_out(probes);
+    probes->file->has_writer = true;
+    refuse(probes->file->request, probes->file, WRITER_REFUSAL);
+}
+
 void file_uprobes_collect(Uprobes *uprobes)
 {
     for (FileUprobes *probes;
          (probes = g_queue_peek_head(&uprobes->attaching)) && attach_job_is_done(probes->job);) {
         g_queue_pop_head(&uprobes->attaching);
         int result = attach_job_result(probes->job);
-        probes->file->request->has_matched |= !result;
-        if (result && result != ESRCH) {
+        Request *request = probes->file->request;
+        request->has_matched |= !result;
+        if (!result && request->refusal && g_str_has_suffix(request->refusal, WRITER_REFUSAL) &&
+            g_str_has_prefix(request->refusal, module_path(probes->file->module)))
+            g_clear_pointer(&request->refusal, g_free);
+        if (result == ETXTBSY || attach_job_has_writer(probes->job)) {
+            file_uprobes_give_way(probes);
+        } else if (result && result != ESRCH) {
             g_autofree char *reason =
                 g_strconcat("the kernel refuses a uprobe: ", g_strerror(result), NULL);
-            refuse(probes->file->request, probes->file, reason);
+            refuse(request, probes->file, reason);
         }
         if (result)
-            file_uprobes_abandon(probes);
+            file_uprobes_take_out(probes);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "lib/events/topic.h"
 
 #include <bpf/bpf.h>
+#include <glib-unix.h>
 
 /* Files */
 
@@ -92,7 +93,8 @@ static void visit_module(void *context, Module *module, const ModulePlace *place
         g_queue_push_tail(&visit->uprobes->unsearched, file);
     }
     visit->probed->has_new_files |= !file->is_searched;
-    if (file->sites && !g_hash_table_contains(visit->probed->attachments, file))
+    if (file->sites && !file->has_writer && !file->is_overwritten &&
+        !g_hash_table_contains(visit->probed->attachments, file))
         g_hash_table_insert(visit->probed->attachments, file,
                             file_uprobes_new(visit->uprobes, file, visit->probed, place));
 }
@@ -139,6 +141,50 @@ static void review_request(Uprobes *uprobes, Request *request)
     }
 }
 
+/* Files that are written to */
+
+static void give_way_to_writer(G_GNUC_UNUSED void *id, void *data, G_GNUC_UNUSED void *context)
+{
+    FileUprobes *probes = data;
+    if (probes->job && attach_job_has_writer(probes->job))
+        file_uprobes_give_way(probes);
+}
+
+static gboolean on_lease_signal(void *context)
+{
+    Uprobes *uprobes = context;
+    g_hash_table_foreach(uprobes->attachments, give_way_to_writer, NULL);
+    return G_SOURCE_CONTINUE;
+}
+
+static void forget_file(G_GNUC_UNUSED void *pid, void *data, void *file)
+{
+    Probed *probed = data;
+    g_hash_table_remove(probed->attachments, file);
+    probed->has_new_files = true;
+}
+
+/*
+ * A writer that has changed nothing may have gone, so its file is tried again. Where there are no
+ * leases, this is also the first that is known of a change.
+ */
+static void review_file(void *module, void *data, void *uprobes)
+{
+    File *file = data;
+    if (!file->sites || file->is_overwritten)
+        return;
+    file->is_overwritten = module_has_changed(module);
+    if (file->is_overwritten)
+        refuse(file->request, file, "it was overwritten, so its probes were taken out");
+    if (file->is_overwritten || file->has_writer) {
+        g_hash_table_foreach(file->request->processes, forget_file, file);
+        ((Uprobes *)uprobes)->needs_review = true;
+    }
+    file->has_writer = false;
+}
+
+/* Keeping up */
+
 void uprobes_review(Uprobes *uprobes)
 {
     for (guint i = 0; i < uprobes->requests->len; i++) {
@@ -175,19 +221,6 @@ static gboolean has_lost_thread(G_GNUC_UNUSED void *pid, void *data, void *threa
     return probed->thread && !thread_table_find(threads, probed->thread);
 }
 
-/* The kernel keeps a probe by inode and offset, and would put it into the new code as well. */
-static void drop_if_overwritten(void *module, void *data, G_GNUC_UNUSED void *context)
-{
-    File *file = data;
-    if (!file->sites || !module_has_changed(module))
-        return;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, file->request->processes);
-    for (void *probed; g_hash_table_iter_next(&iterator, NULL, &probed);)
-        if (g_hash_table_remove(((Probed *)probed)->attachments, file))
-            refuse(file->request, file, "it was overwritten, so its probes were taken out");
-}
-
 /* A file that is held open keeps its disk space, even once it is deleted. */
 static gboolean is_unused(void *module, void *data, void *request_count)
 {
@@ -205,7 +238,7 @@ void uprobes_tidy(Uprobes *uprobes)
     for (guint i = 0; i < uprobes->requests->len; i++) {
         const Request *request = uprobes->requests->pdata[i];
         g_hash_table_foreach_remove(request->processes, has_lost_thread, (void *)uprobes->threads);
-        g_hash_table_foreach(request->files, drop_if_overwritten, NULL);
+        g_hash_table_foreach(request->files, review_file, uprobes);
         g_hash_table_foreach_remove(request->files, is_unused,
                                     GUINT_TO_POINTER(uprobes->requests->len));
     }
@@ -341,6 +374,7 @@ Uprobes *uprobes_new(Kernel *kernel, const ThreadTable *threads, const Resolver 
         .requests = g_ptr_array_new_with_free_func(request_free),
         .attachments = g_hash_table_new(NULL, NULL),
     };
+    uprobes->lease_signal = g_unix_signal_add(LEASE_SIGNAL, on_lease_signal, uprobes);
     return uprobes;
 }
 
@@ -348,6 +382,7 @@ void uprobes_free(Uprobes *uprobes)
 {
     if (!uprobes)
         return;
+    g_source_remove(uprobes->lease_signal);
     site_finder_free(uprobes->finder);
     g_ptr_array_unref(uprobes->requests);
     g_hash_table_unref(uprobes->attachments);

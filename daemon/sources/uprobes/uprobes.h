@@ -17,9 +17,9 @@ typedef struct ProbeRequest {
     const char *option; /* as the user wrote it, for messages: "--span" */
     SiteSearch search;
     const char *pattern;
-    int program_fds[SITE_ROLE_COUNT]; /* a role whose descriptor is 0 is not probed */
-    uint16_t tag;                     /* for the programs: see COOKIE_TAG */
-    bool is_optional;                 /* so it is no problem if nothing matches */
+    const char *programs[SITE_ROLE_COUNT]; /* of UPROBE_PROGRAM(); a role with none is not probed */
+    uint16_t tag;                          /* for the programs: see COOKIE_TAG */
+    bool is_optional;                      /* so it is no problem if nothing matches */
 } ProbeRequest;
 
 /* It borrows all three. */

@@ -39,6 +39,8 @@ typedef struct File {
     Module *module;
     ModulePlace place;
     bool is_searched;
+    bool is_overwritten;
+    bool has_writer;   /* it was opened for writing, and is left alone until the next tidying */
     ProbeSites *sites; /* NULL if there are none */
     const TraceTopic **topics;
 } File;
@@ -54,11 +56,11 @@ typedef struct Probed {
 /* The probes of one file in one process. */
 typedef struct FileUprobes {
     Uprobes *uprobes;
-    const File *file;
+    File *file;
     pid_t pid;
     uint32_t id;
     unsigned probe_count;
-    AttachJob *job; /* NULL if it was refused */
+    AttachJob *job; /* NULL if the probes were refused, or have been taken out */
 } FileUprobes;
 
 struct Uprobes {
@@ -74,6 +76,8 @@ struct Uprobes {
     File *searched;     /* under search now; NULL also if its request has gone meanwhile */
     bool is_searching;
     bool needs_review;
+
+    guint lease_signal;
     GHashTable *accounts; /* Account by Subscription */
     uint32_t last_account_index;
 };
