@@ -119,8 +119,9 @@ static __always_inline void send_note(const struct hook *hook, struct cpu_note *
     __u64 size =
         offsetof(struct holders_record, holders) + record->count * sizeof(struct cpu_holder);
     barrier_var(size);
+    /* A ring that refuses this also refuses the waiter's switch, whose loss is counted. */
     if (size <= sizeof *record)
-        send_event(hook, record, size, change == WAIT_ENDS);
+        ring_send(hook, record, size, SHARE_EVENT, false);
     record->count = 0;
 }
 
