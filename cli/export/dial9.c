@@ -233,7 +233,7 @@ static bool write_event(void *context, const TraceEvent *event)
     if (event_is_annotation(event) &&
         (!event->thread || thread_filter_matches(dial9->filter, event->thread)))
         write_annotation(dial9, event);
-    if (!trace_event_needs_stack(event) || !trace_event_is_scheduling(event) ||
+    if (!event->thread || !trace_event_needs_stack(event) || !trace_event_is_scheduling(event) ||
         !thread_filter_matches(dial9->filter, event->thread))
         return true;
     const Worker *worker = g_hash_table_lookup(dial9->workers, event->thread);
