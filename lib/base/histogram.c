@@ -14,18 +14,6 @@ uint64_t histogram_bucket_middle(unsigned bucket, unsigned step_bits)
     return bucket ? top - (top - histogram_bucket_top(bucket - 1, step_bits)) / 2 : top;
 }
 
-void histogram_add(Histogram *histogram, uint64_t value)
-{
-    histogram_add_many(histogram, value, 1);
-}
-
-void histogram_add_many(Histogram *histogram, uint64_t value, uint64_t count)
-{
-    histogram->buckets[histogram_bucket(value, HISTOGRAM_STEP_BITS)] += count;
-    histogram->count += count;
-    histogram->largest = MAX(histogram->largest, value);
-}
-
 uint64_t histogram_quantile(const Histogram *histogram, unsigned thousandths)
 {
     uint64_t rank = ((unsigned __int128)histogram->count * thousandths + 999) / 1000;

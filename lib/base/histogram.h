@@ -22,8 +22,18 @@ static inline unsigned histogram_bucket(uint64_t value, unsigned step_bits)
 uint64_t histogram_bucket_top(unsigned bucket, unsigned step_bits);
 uint64_t histogram_bucket_middle(unsigned bucket, unsigned step_bits);
 
-void histogram_add(Histogram *histogram, uint64_t value);
-void histogram_add_many(Histogram *histogram, uint64_t value, uint64_t count);
+static inline void histogram_add_many(Histogram *histogram, uint64_t value, uint64_t count)
+{
+    histogram->buckets[histogram_bucket(value, HISTOGRAM_STEP_BITS)] += count;
+    histogram->count += count;
+    if (value > histogram->largest)
+        histogram->largest = value;
+}
+
+static inline void histogram_add(Histogram *histogram, uint64_t value)
+{
+    histogram_add_many(histogram, value, 1);
+}
 
 /* A value that so many thousandths of all do not exceed. There must be at least one. */
 uint64_t histogram_quantile(const Histogram *histogram, unsigned thousandths);
