@@ -61,6 +61,7 @@ fire() {
     attach --trigger 'stall>100ms' "$@"
     run_workload
     wait_until session_is test '.triggers.fired == 1'
+    dial9ctl verify test # in case it fired before the wait's end, which this has written
 }
 
 has_snapshots() {
