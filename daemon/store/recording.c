@@ -273,6 +273,8 @@ static void rotate_if_due(Recording *recording, GError **error)
 
 bool recording_flush(Recording *recording, uint64_t time_ns)
 {
+    if (!recording->options.memory_bytes)
+        store_write_soon(recording->store);
     recording->time_ns = MAX(time_ns, recording->time_ns);
     GError *error = NULL;
     bool has_flushed =

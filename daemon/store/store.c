@@ -25,6 +25,9 @@
 #define SLOW_WRITE_NS (2 * NS_PER_S)
 #define HUNG_READ_NS (10 * NS_PER_S)
 
+/* Blocks wait for the next flush, which saves wakeups, unless they fill this part of the queue. */
+#define EARLY_WRITE_DIVISOR 16
+
 struct Store {
     char *directory;
     int lock_fd;
@@ -371,10 +374,10 @@ bool store_append(Store *store, History *history, const void *bytes, size_t size
             : !store_make_room(store, history_growth_bytes(history, history->open, size), error))
         return false;
     history_append(history, bytes, size);
-    if (!history->ring_bytes) {
+    if (!history->ring_bytes)
         store->bytes_written += size;
-        write_back_schedule(store->write_back);
-    }
+    if (store->volume.queued_bytes >= store->limits.queue_bytes / EARLY_WRITE_DIVISOR)
+        store_write_soon(store);
     return true;
 }
 
@@ -394,6 +397,11 @@ bool store_add_digest(Store *store, History *history, uint64_t number, const Dig
     store->bytes_written += bytes->len;
     write_back_schedule(store->write_back);
     return true;
+}
+
+void store_write_soon(Store *store)
+{
+    write_back_schedule(store->write_back);
 }
 
 DiskQueue *store_write_now(Store *store)

@@ -61,6 +61,9 @@ bool store_append(Store *store, History *history, const void *bytes, size_t size
 bool store_add_digest(Store *store, History *history, uint64_t number, const Digest *digest,
                       const TraceOrigin *origin, int64_t wall_offset_ns, GError **error);
 
+/* Has what is queued written, from the loop's next turn. Call at each flush. */
+void store_write_soon(Store *store);
+
 /* Starts writing what is queued, and returns the queue in which to wait for that. */
 DiskQueue *store_write_now(Store *store);
 
