@@ -14,7 +14,9 @@ instrumented = $(patsubst %.c,$(FUZZ_BUILD)/%.o,$(wildcard $(1)))
 $(FUZZ_BUILD)/trace_fuzz: $(call instrumented,lib/events/*.c lib/trace/*.c lib/timeline/*.c cli/analysis/*.c \
 	cli/findings/*.c cli/why/*.c lib/stalls/*.c lib/digest/*.c cli/report/*.c cli/selection/*time*.c lib/base/units.c $(FUZZ_ALSO))
 $(FUZZ_BUILD)/protocol_fuzz: $(call instrumented,daemon/control/connection.c daemon/control/commands.c \
-	daemon/control/attach.c lib/config/*option*.c lib/config/trigger_rule.c lib/base/units.c)
+	daemon/control/attach.c daemon/control/tra*.c \
+	lib/config/*option*.c lib/config/trigger_rule.c lib/base/units.c)
+$(FUZZ_BUILD)/trigger_hit_fuzz: $(call instrumented,daemon/triggers/trigger_hit.c lib/config/trigger_rule.c)
 $(FUZZ_BUILD)/perf_map_fuzz: $(call instrumented,daemon/stacks/runtimes/perf_map.c)
 $(FUZZ_BUILD)/go_table_fuzz: $(call instrumented,lib/symbols/go_*.c lib/symbols/elf_image.c \
 	lib/arch/$(MACHINE)/code.c)

@@ -43,7 +43,7 @@ static bool parse_time(const char *text, int64_t *wall_ns)
 {
     g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, NULL);
     const char *point = strchr(text, '.');
-    return time && point &&
+    return time && point && g_date_time_to_unix(time) >= 0 &&
            !__builtin_mul_overflow(g_date_time_to_unix(time), (int64_t)NS_PER_S, wall_ns) &&
            !__builtin_add_overflow(*wall_ns, g_ascii_strtoull(point + 1, NULL, 10) % NS_PER_S,
                                    wall_ns);
