@@ -9,11 +9,21 @@
 
 #define LONGEST_TURN_NS (30 * NS_PER_S) /* in which a thread keeps coming back to one site */
 
+/* The turn in which a thread exits is its way out, unless it lasts this long. */
+#define LONGEST_EXIT_NS NS_PER_S
+
 void detector_emit(void *context, const Stall *stall)
 {
     const StallSinks *sinks = &((const StallDetector *)context)->sinks;
     if (sinks->stall)
         sinks->stall(sinks->context, stall);
+}
+
+static void emit_in_doubt(void *detector, const Stall *stall)
+{
+    Stall doubted = *stall;
+    doubted.certainty = STALL_DOUBTFUL;
+    detector_emit(detector, &doubted);
 }
 
 static void count_turn(StallDetector *detector, const Watch *watch, const Site *home,
@@ -48,7 +58,7 @@ static inline void add_load(StallDetector *detector, Watch *watch, uint64_t end_
     Load last;
     if (G_UNLIKELY(length_ns >= SHORTEST_SATURATION_NS))
         end_load(detector, watch, end_ns);
-    else if (load_add_turn(&watch->load, end_ns, length_ns - turn->work.waited_ns,
+    else if (load_add_turn(&watch->load, end_ns, length_ns - MIN(turn->work.waited_ns, length_ns),
                            turn->work.queued_ns) &&
              load_close_window(&watch->load, end_ns, &last))
         show_load(watch, &last, detector_emit, detector);
@@ -61,8 +71,10 @@ static inline void end_turn(StallDetector *detector, Watch *watch, uint64_t time
         wait_stalls_close(detector, watch);
     if (!turn->start_ns)
         return;
+    /* Samples may have followed the turn into an interval that was then found to be unknown. */
+    time_ns = MAX(time_ns, turn->work.start_ns);
     /* A turn from birth counts only if the thread's exit ends it. */
-    if (G_LIKELY(turn->home->stack || !watch->born_ns)) {
+    if (G_LIKELY(turn->home->stack || !watch->turn.born_ns)) {
         bool is_one =
             time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS ||
             turn_judge(turn, &(Interval){watch->thread, time_ns, time_ns, .finished = is_seen},
@@ -109,12 +121,14 @@ static void enter_wait(StallDetector *detector, Watch *watch, const Interval *wa
     watch->stance = STANCE_AT_HOME;
     if (!site)
         return;
+    if (G_UNLIKELY(!site->role))
+        site_promote(site, turn->home);
     turn->home = site;
     site->visits++;
-    if (G_UNLIKELY(watch->born_ns) &&
-        (++watch->home_waits > MAX_WAITS_OF_REQUEST || site->is_declared_home || site->is_server ||
+    if (G_UNLIKELY(watch->turn.born_ns) &&
+        (++turn->home_waits > MAX_WAITS_OF_REQUEST || site->is_declared_home || site->is_server ||
          role_is_known(watch->pool->birth->role)))
-        watch->born_ns = 0;
+        watch->turn.born_ns = 0;
 }
 
 static void leave_home(Watch *watch, const Interval *wait)
@@ -162,7 +176,7 @@ static void begin_life(Watch *watch)
     if (!watch->pool || !role_is_known(watch->pool->birth->role))
         return;
     watch->turn.home = watch->pool->birth;
-    turn_begin(&watch->turn, watch->born_ns, true);
+    turn_begin(&watch->turn, watch->turn.born_ns, true);
 }
 
 static void join_pool(StallDetector *detector, Watch *watch, const TraceThread *thread)
@@ -171,7 +185,7 @@ static void join_pool(StallDetector *detector, Watch *watch, const TraceThread *
     Pool *pool = roles_join(detector->roles, thread->process->name ?: "", name);
     pool_leave(watch->pool);
     if (watch->thread && watch->thread->process != thread->process)
-        watch->born_ns = 0;
+        watch->turn.born_ns = 0;
     trace_unref(watch->thread);
     watch->thread = trace_ref(thread);
     if (pool == watch->pool)
@@ -180,7 +194,7 @@ static void join_pool(StallDetector *detector, Watch *watch, const TraceThread *
     turn_clear(&watch->turn);
     watch->turn.home = NULL;
     watch->stance = STANCE_UNDECIDED;
-    if (watch->born_ns)
+    if (watch->turn.born_ns)
         begin_life(watch);
 }
 
@@ -202,13 +216,13 @@ static void on_interval(void *context, void **note, Interval *interval)
     if (thread_state_is_wait(interval->state)) {
         follow_wait(detector, watch, interval);
     } else if (G_UNLIKELY(interval->state == THREAD_UNKNOWN)) {
-        end_turn(detector, watch, interval->start_ns, false);
-        watch->born_ns = 0;
+        end_turn(detector, watch, interval->entered_ns, false);
+        watch->turn.born_ns = 0;
     } else {
         if (G_UNLIKELY(!turn->start_ns && turn->home && turn->home->stack))
-            turn_begin(turn, interval->start_ns, false);
+            turn_begin(turn, interval->entered_ns, false);
         if (interval->state == THREAD_RUNNABLE && turn->start_ns)
-            turn->work.queued_ns += interval->end_ns - MAX(interval->start_ns, turn->work.start_ns);
+            turn->work.queued_ns += work_advance(&turn->work, interval);
     }
     if (watch->open || interval_length_ns(interval) >= detector->sinks.shortest_ns)
         wait_stalls_add(detector, watch, interval);
@@ -237,15 +251,15 @@ static void on_birth(void *context, void **note, const TraceEvent *wakeup)
     if (!home || (home->kind != WAIT_ACCEPT && home->kind != WAIT_EVENT_LOOP))
         return;
     Watch *watch = watch_of(detector, note, wakeup->thread);
-    watch->born_ns = wakeup->time_ns;
+    watch->turn.born_ns = wakeup->time_ns;
     begin_life(watch);
 }
 
 static void end_life(StallDetector *detector, Watch *watch, uint64_t time_ns)
 {
     Site *birth = watch->pool->birth;
-    uint64_t born_ns = watch->born_ns;
-    watch->born_ns = 0;
+    uint64_t born_ns = watch->turn.born_ns;
+    watch->turn.born_ns = 0;
     birth->visits++;
     birth->role = birth->role ?: role_new(birth);
     if (watch->turn.home == birth)
@@ -262,15 +276,31 @@ static void free_watch(Watch *watch)
     g_free(watch);
 }
 
-/* The way out is no piece of work, so the turn in which a thread exits is not judged. */
+/*
+ * A worker that hangs is often killed, and never comes home. A program that reads its input or
+ * waits for its children, and then computes its result, is not such a worker.
+ */
+static bool has_hung_until_exit(const Turn *turn, uint64_t time_ns)
+{
+    return turn->start_ns && time_ns - turn->start_ns >= LONGEST_EXIT_NS &&
+           (turn->home->is_declared_home || turn->home->kind == WAIT_ACCEPT ||
+            turn->home->kind == WAIT_EVENT_LOOP || turn->home->kind == WAIT_WORK);
+}
+
 static void on_end(void *context, void *note, uint64_t time_ns, bool has_exited)
 {
     Watch *watch = note;
     wait_stalls_close(context, watch);
-    if (!has_exited)
+    const Turn *turn = &watch->turn;
+    Interval end = {watch->thread, time_ns, time_ns, .finished = has_exited};
+    if (!has_exited && turn->start_ns && turn->born_ns && !turn->home->stack)
+        turn_judge(turn, &end, emit_in_doubt, context);
+    else if (!has_exited)
         end_turn(context, watch, time_ns, false);
-    else if (watch->born_ns && watch->pool)
+    else if (watch->turn.born_ns && watch->pool)
         end_life(context, watch, time_ns);
+    else if (has_hung_until_exit(turn, time_ns))
+        turn_judge(turn, &end, detector_emit, context);
     end_load(context, watch, time_ns);
     free_watch(watch);
 }
@@ -369,8 +399,11 @@ static void visit_turn(void *context, void **note, const Interval *open)
 {
     const Visiting *visiting = context;
     const Watch *watch = *note;
-    if (watch && watch->thread == open->thread && watch->turn.home && watch->turn.home->stack)
-        visiting->visit(visiting->context, watch->thread, &watch->turn);
+    if (!watch || watch->thread != open->thread || (!watch->turn.home && !watch->turn.born_ns))
+        return;
+    Turn turn = watch->turn;
+    turn.work.longest_stall_ns = wait_stalls_longest_ns(watch);
+    visiting->visit(visiting->context, watch->thread, &turn);
 }
 
 void stall_detector_visit_turns(const StallDetector *detector, TurnVisitor visit, void *context)
@@ -391,4 +424,22 @@ Turn *stall_detector_turn(StallDetector *detector, const TraceThread *thread, Po
     Watch *watch = note ? watch_of(detector, note, thread) : NULL;
     *pool = watch ? watch->pool : NULL;
     return *pool ? &watch->turn : NULL;
+}
+
+/* Such a wait was placed as it began, and placing it again would count it twice. */
+static void resume_wait(void *detector, void **note, const Interval *open)
+{
+    Watch *watch = *note;
+    if (!watch || !thread_state_is_wait(open->state) || !open->entry_seen || open->was_shed ||
+        trace_stack_is_missing(open->stack))
+        return;
+    classify_wait(detector, watch, open);
+    bool is_home = !watch->is_stall && (!watch->site || watch->site == watch->turn.home);
+    watch->stance = is_home && !watch->turn.start_ns ? STANCE_AT_HOME : STANCE_IN_TURN;
+    watch->wait_ns = open->entered_ns;
+}
+
+void stall_detector_resume(StallDetector *detector)
+{
+    timeline_visit(detector->timeline, resume_wait, detector);
 }

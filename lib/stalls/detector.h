@@ -59,3 +59,6 @@ void stall_detector_reset(StallDetector *detector);
 
 /* A live thread's turn, to be filled in, and the pool of which its home must be. Or NULL. */
 Turn *stall_detector_turn(StallDetector *detector, const TraceThread *thread, Pool **pool);
+
+/* Call when all turns have been filled in. */
+void stall_detector_resume(StallDetector *detector);

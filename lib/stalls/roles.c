@@ -305,6 +305,11 @@ static Role *role_for(Site *site, const Site *from)
     return pool->roles->len < MAX_ROLES_OF_POOL ? role_new(site) : NULL;
 }
 
+void site_promote(Site *site, const Site *from)
+{
+    site->role = site->role ?: role_for(site, from);
+}
+
 bool site_admit(Site *site, const Site *from, uint64_t *seen)
 {
     if (from && lies_within(site, from)) {
@@ -314,7 +319,7 @@ bool site_admit(Site *site, const Site *from, uint64_t *seen)
     }
     if (!site->is_home && !site->is_declared_home)
         return false;
-    site->role = site->role ?: role_for(site, from);
+    site_promote(site, from);
     return true;
 }
 

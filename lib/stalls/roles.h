@@ -85,6 +85,9 @@ void roles_reclassify(Roles *roles);
  */
 bool site_admit(Site *site, const Site *from, uint64_t *seen);
 
+/* Gives a site a role, if it has none, as a thread makes it its home in place of `from`. */
+void site_promote(Site *site, const Site *from);
+
 /* Counts a wait that has ended inside a turn that began at `home`. */
 void site_count_inner_wait(Site *site, const Site *home, bool has_timed_out);
 

@@ -63,7 +63,7 @@ void turn_clear(Turn *turn)
 /* A weighted majority vote. Returns whether the wait has taken the lead. */
 static bool vote_for_wait(Work *work, const Interval *wait)
 {
-    uint64_t length_ns = wait->end_ns - MAX(wait->start_ns, work->start_ns);
+    uint64_t length_ns = work_advance(work, wait);
     work->waited_ns += length_ns;
     bool leads = wait->stack != work->wait_stack && length_ns > work->wait_lead_ns;
     if (wait->stack == work->wait_stack)
@@ -230,7 +230,7 @@ static void go_round(Turn *turn, const TraceEvent *sample, StallSink sink, void 
     Work last = turn->work;
     uint64_t gap_ns = sample->time_ns - last.start_ns;
     absorb_work(&loop->whole, &last);
-    turn->work = (Work){sample->time_ns};
+    turn->work = (Work){sample->time_ns, sample->time_ns};
     loop->rounds++;
     if (gap_ns > loop->longest_ns) {
         work_clear(&loop->longest);
@@ -297,7 +297,7 @@ bool turn_judge(const Turn *turn, const Interval *last, StallSink sink, void *co
 {
     Work work = turn->work;
     if (last->state == THREAD_RUNNABLE)
-        work.queued_ns += last->end_ns - MAX(last->start_ns, work.start_ns);
+        work.queued_ns += work_advance(&work, last);
     else if (thread_state_is_wait(last->state) && vote_for_wait(&work, last))
         work.wait_stack = last->stack;
 

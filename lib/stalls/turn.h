@@ -16,6 +16,7 @@
 /* What a thread did in some part of a turn. It holds references to its stacks. */
 typedef struct Work {
     uint64_t start_ns;
+    uint64_t summed_ns; /* up to when the next two count */
     uint64_t waited_ns;
     uint64_t queued_ns;
     uint64_t longest_stall_ns; /* of those that are reported by themselves */
@@ -39,6 +40,10 @@ typedef struct Turn {
     Work work;                /* all of it, or since the loop last went round */
     const TraceFrame *callee; /* a reference: under which the loop was last sampled, or NULL */
     struct Loop *loop; /* NULL until a sample has shown the thread going round without a wait */
+
+    /* These two outlast the turn as well. */
+    uint64_t born_ns;   /* of the thread, if it may have been started for one request; else 0 */
+    uint8_t home_waits; /* that such a thread has made */
 } Turn;
 
 /* Ends the turn without a verdict. */
@@ -46,8 +51,19 @@ void turn_clear(Turn *turn);
 
 static inline void turn_begin(Turn *turn, uint64_t time_ns, bool is_whole)
 {
-    turn->start_ns = turn->work.start_ns = time_ns;
+    turn->start_ns = turn->work.start_ns = turn->work.summed_ns = time_ns;
     turn->is_whole = is_whole;
+}
+
+/*
+ * Returns how much of an interval the sums still lack. It goes by `entered_ns`, because an interval
+ * that was open at a checkpoint starts there for a reader, and stored sums leave all of it out.
+ */
+static inline uint64_t work_advance(Work *work, const Interval *interval)
+{
+    uint64_t from_ns = MAX(interval->entered_ns, work->summed_ns);
+    work->summed_ns = interval->end_ns;
+    return interval->end_ns - from_ns;
 }
 
 void turn_add_wait(Turn *turn, const Interval *wait);

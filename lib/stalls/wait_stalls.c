@@ -40,6 +40,14 @@ static void note_stall(Watch *watch, const Stall *stall)
         work->longest_stall_ns = MAX(work->longest_stall_ns, stall_length_ns(stall));
 }
 
+uint64_t wait_stalls_longest_ns(const Watch *watch)
+{
+    Watch copy = *watch;
+    if (watch->open)
+        note_stall(&copy, &watch->open->stall);
+    return copy.turn.work.longest_stall_ns;
+}
+
 void wait_stalls_close(StallDetector *detector, Watch *watch)
 {
     if (!watch->open)

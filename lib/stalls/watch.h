@@ -23,8 +23,6 @@ typedef struct Watch {
     uint8_t wait_kind;
     bool is_stall;
 
-    uint8_t home_waits;
-    uint64_t born_ns; /* if it may have been born for one request; else 0 */
     Turn turn;
     Load load;
 } Watch;
@@ -51,6 +49,9 @@ void wait_stalls_add(StallDetector *detector, Watch *watch, const Interval *inte
 
 /* Reports `watch->open`, if that is set. */
 void wait_stalls_close(StallDetector *detector, Watch *watch);
+
+/* The turn's `longest_stall_ns`, as it would be after wait_stalls_close(). */
+uint64_t wait_stalls_longest_ns(const Watch *watch);
 
 /* Shows what would be reported if the open interval ended now. `watch` is a copy. */
 void wait_stalls_show(const StallDetector *detector, Watch *watch, const Interval *open,

@@ -1,5 +1,7 @@
 #include "lib/trace/roles_block.h"
 
+#include "lib/trace/block.h"
+
 /* Stored in traces, so it only grows. A pool's record is followed by those of its sites. */
 typedef enum RecordKind {
     RECORD_POOL,
@@ -11,6 +13,9 @@ enum {
     FLAG_IN_TURN = 1,
     FLAG_WHOLE = 2,
     FLAG_BY_TIMER = 4,
+    FLAG_BORN = 8,
+    FLAG_FROM_BIRTH = 16,
+    FLAG_HAS_WAITED = 32,
 };
 
 typedef struct Encoding {
@@ -68,10 +73,18 @@ static void put_turn(void *context, const TraceThread *thread, const Turn *turn)
     const Encoding *encoding = context;
     GString *record = encoding->record;
     put_number(record, dictionary_id(encoding->dictionary, thread));
-    put_number(record, dictionary_id(encoding->dictionary, turn->home->stack));
+    const TraceStack *home = turn->home ? turn->home->stack : NULL;
+    bool has_waited = turn->start_ns && turn->work.waited_ns;
+    put_number(record, dictionary_id(encoding->dictionary, home));
     put_number(record, (turn->start_ns ? FLAG_IN_TURN : 0) |
                            (turn->is_whole && !turn->loop ? FLAG_WHOLE : 0) |
-                           (turn->by_timer ? FLAG_BY_TIMER : 0));
+                           (turn->by_timer ? FLAG_BY_TIMER : 0) | (turn->born_ns ? FLAG_BORN : 0) |
+                           (turn->home && !home ? FLAG_FROM_BIRTH : 0) |
+                           (has_waited ? FLAG_HAS_WAITED : 0));
+    if (turn->born_ns) {
+        put_number(record, encoding->time_ns - turn->born_ns);
+        put_number(record, turn->home_waits);
+    }
     if (turn->start_ns) {
         put_number(record, encoding->time_ns - turn->work.start_ns);
         put_number(record, turn->idled_ns);
@@ -79,6 +92,12 @@ static void put_turn(void *context, const TraceThread *thread, const Turn *turn)
         put_number(record, turn->work.waited_ns);
         put_number(record, turn->work.queued_ns);
         put_number(record, turn->work.longest_stall_ns);
+    }
+    if (has_waited) {
+        put_number(record, dictionary_id(encoding->dictionary, turn->work.wait_stack));
+        put_number(record, turn->work.wait_lead_ns);
+        put_number(record, turn->work.wait_state);
+        put_number(record, turn->work.wait_kind);
     }
     end_record(encoding, RECORD_TURN);
 }
@@ -154,6 +173,21 @@ static void take_site(Decoding *decoding, Cursor *record)
         site->pool->parked = site->role;
 }
 
+static uint64_t take_time(const Decoding *decoding, Cursor *record)
+{
+    uint64_t age_ns = take_number(record);
+    return decoding->time_ns - MIN(age_ns, decoding->time_ns);
+}
+
+static void take_main_wait(const Decoding *decoding, Cursor *record, Work *work)
+{
+    work->wait_stack = trace_ref(take_object(record, decoding->dictionary, OBJECT_STACK));
+    work->wait_lead_ns = take_at_most(record, work->waited_ns);
+    uint64_t state = take_number(record), kind = take_number(record);
+    work->wait_state = state < THREAD_EXITED ? state : THREAD_UNKNOWN;
+    work->wait_kind = kind < WAIT_KIND_COUNT ? kind : WAIT_UNKNOWN;
+}
+
 static void take_turn(const Decoding *decoding, Cursor *record)
 {
     const TraceThread *thread = take_object(record, decoding->dictionary, OBJECT_THREAD);
@@ -161,17 +195,24 @@ static void take_turn(const Decoding *decoding, Cursor *record)
     uint64_t flags = take_number(record);
     Pool *pool;
     Turn *turn = thread ? stall_detector_turn(decoding->detector, thread, &pool) : NULL;
-    if (!turn || turn->home || !(turn->home = site_at(decoding, pool, home)) ||
-        !(flags & FLAG_IN_TURN))
+    if (!turn || turn->home)
         return;
-    uint64_t age_ns = take_number(record);
-    turn_begin(turn, decoding->time_ns - MIN(age_ns, decoding->time_ns), flags & FLAG_WHOLE);
+    if (flags & FLAG_BORN) {
+        turn->born_ns = take_time(decoding, record);
+        turn->home_waits = take_at_most(record, INT8_MAX);
+    }
+    turn->home = flags & FLAG_FROM_BIRTH ? pool->birth : site_at(decoding, pool, home);
+    if (!turn->home || !(flags & FLAG_IN_TURN))
+        return;
+    turn_begin(turn, take_time(decoding, record), flags & FLAG_WHOLE);
     turn->by_timer = flags & FLAG_BY_TIMER;
     turn->idled_ns = take_number(record);
     turn->sites = take_number(record);
-    turn->work.waited_ns = take_at_most(record, age_ns);
-    turn->work.queued_ns = take_at_most(record, age_ns);
+    turn->work.waited_ns = take_at_most(record, MAX_TIME_NS);
+    turn->work.queued_ns = take_at_most(record, MAX_TIME_NS);
     turn->work.longest_stall_ns = take_number(record);
+    if (flags & FLAG_HAS_WAITED)
+        take_main_wait(decoding, record, &turn->work);
 }
 
 bool roles_decode(Cursor payload, const Dictionary *dictionary, uint64_t time_ns,
@@ -193,6 +234,7 @@ bool roles_decode(Cursor payload, const Dictionary *dictionary, uint64_t time_ns
             cursor_fail(&payload);
     }
     pool_leave(decoding.pool);
+    stall_detector_resume(detector);
     return !payload.failed;
 }
 

@@ -276,27 +276,87 @@ static void test_a_long_piece_of_work_stands_out_in_a_saturated_loop(void)
     assert_verdicts(&script, "took 9?? ms over one turn *, mostly asleep in nap; was saturated*");
 }
 
+/* The script's thread accepts a connection, and the thread that it starts for it runs for 1 ms. */
+static void start_handler(Script *script, uint32_t tid)
+{
+    const TraceThread *listener = script->thread;
+    wait_in(script, 20, ACCEPT);
+    add(script, EVENT_SWITCH_OUT, THREAD_SLEEPING, ACCEPT);
+    script->thread = simulation_thread(script->simulation, tid, script->now_ns, "handler");
+    simulation_add(script->simulation,
+                   (TraceEvent){script->now_ns, script->thread, listener, .type = EVENT_WAKEUP});
+    add(script, EVENT_SWITCH_IN, 0, NULL);
+    run(script, 1, COMPUTE);
+}
+
+static void serve_by_threads(Script *script, uint32_t slow_tid)
+{
+    const TraceThread *listener = script->thread;
+    for (uint32_t tid = 2; tid < 20; tid++) {
+        start_handler(script, tid);
+        if (tid == slow_tid)
+            wait_for(script, 299, NAP, WAKER_IRQ);
+        add(script, EVENT_SWITCH_OUT, THREAD_EXITED, NULL);
+        script->thread = listener;
+        add(script, EVENT_WAKEUP, WAKER_SOFTIRQ, NULL);
+        add(script, EVENT_SWITCH_IN, 0, NULL);
+    }
+}
+
 static void test_a_thread_born_for_a_request_has_one_turn(void)
 {
     g_auto(Script) script = script_make();
-    const TraceThread *listener = script.thread;
-    for (uint32_t tid = 2; tid < 20; tid++) {
-        script.thread = listener;
-        wait_in(&script, 20, ACCEPT);
-        add(&script, EVENT_SWITCH_OUT, THREAD_SLEEPING, ACCEPT);
-        script.thread = simulation_thread(script.simulation, tid, script.now_ns, "handler");
-        simulation_add(script.simulation,
-                       (TraceEvent){script.now_ns, script.thread, listener, .type = EVENT_WAKEUP});
-        add(&script, EVENT_SWITCH_IN, 0, NULL);
-        run(&script, 1, COMPUTE);
-        if (tid == 15)
-            wait_for(&script, 299, NAP, WAKER_IRQ);
-        add(&script, EVENT_SWITCH_OUT, THREAD_EXITED, NULL);
-        script.thread = listener;
-        add(&script, EVENT_WAKEUP, WAKER_SOFTIRQ, NULL);
-        add(&script, EVENT_SWITCH_IN, 0, NULL);
-    }
+    serve_by_threads(&script, 15);
     assert_verdicts(&script, "took 300 ms over one turn (usually 1.0? ms), mostly asleep in nap");
+}
+
+static void test_a_born_thread_that_has_not_exited_is_in_doubt(void)
+{
+    g_auto(Script) script = script_make();
+    serve_by_threads(&script, 0);
+    start_handler(&script, 20);
+    wait_for(&script, 5000, NAP, WAKER_IRQ);
+    assert_verdicts(&script, "maybe *5.00 s*, mostly asleep in nap");
+}
+
+static void test_a_worker_that_hangs_until_it_is_killed_has_stalled(void)
+{
+    static const struct {
+        double ms;
+        const char *verdict;
+    } cases[] = {{300, ""}, {30000, "took 30.0 s over one turn *, mostly asleep in nap"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(Script) script = script_make();
+        serve(&script, 20, EPOLL, NULL);
+        wait_in(&script, cases[i].ms, NAP);
+        add(&script, EVENT_SWITCH_OUT, THREAD_EXITED, NULL);
+        assert_verdicts(&script, cases[i].verdict);
+    }
+}
+
+/* The samples come after the start of the interval that the second switch-in puts in doubt. */
+static void test_a_missed_switch_in_a_saturated_loop_is_no_long_turn(void)
+{
+    g_auto(Script) script = script_make();
+    serve(&script, 20, EPOLL, NULL);
+    run(&script, 2000, REPLY);
+    add(&script, EVENT_SWITCH_IN, 0, NULL);
+    serve(&script, 1, EPOLL, NULL);
+    assert_verdicts(&script, "was saturated: its loop had next to no rest for *?.?? s");
+}
+
+static void test_a_thread_that_takes_up_another_job_has_turns_there(void)
+{
+    g_auto(Script) script = script_make();
+    serve(&script, 20, EPOLL, NULL);
+    for (int round = 0; round < 50; round++) {
+        wait_for(&script, 1000, BACKEND, WAKER_IRQ);
+        run(&script, 1, COMPUTE);
+    }
+    wait_in(&script, 1000, BACKEND);
+    run(&script, 300, COMPUTE);
+    wait_in(&script, 1000, BACKEND);
+    assert_verdicts(&script, "*; took 300 ms over one turn (usually 1.0? ms), mostly running*");
 }
 
 static void test_a_wait_without_a_stack_is_never_part_of_a_turn(void)
@@ -375,5 +435,13 @@ int main(int argc, char **argv)
                     test_a_window_and_its_copy_have_the_verdict_of_the_whole);
     g_test_add_func("/turns/a-pause-on-a-first-connection-is-no-stall",
                     test_a_pause_on_a_first_connection_is_no_stall);
+    g_test_add_func("/turns/a-born-thread-that-has-not-exited-is-in-doubt",
+                    test_a_born_thread_that_has_not_exited_is_in_doubt);
+    g_test_add_func("/turns/a-worker-that-hangs-until-it-is-killed-has-stalled",
+                    test_a_worker_that_hangs_until_it_is_killed_has_stalled);
+    g_test_add_func("/turns/a-missed-switch-in-a-saturated-loop-is-no-long-turn",
+                    test_a_missed_switch_in_a_saturated_loop_is_no_long_turn);
+    g_test_add_func("/turns/a-thread-that-takes-up-another-job-has-turns-there",
+                    test_a_thread_that_takes_up_another_job_has_turns_there);
     return g_test_run();
 }
