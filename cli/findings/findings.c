@@ -55,6 +55,7 @@ struct Findings {
     ObjectCache thread_names;
     ObjectCache claims;
     CpuHolders *cpu_holders;
+    GArray *held; /* the latest digest's turns and saturations, which may go on beyond it */
     GHashTable *groups;
     GPtrArray *evidence; /* the same, in order of appearance */
 };
@@ -85,9 +86,11 @@ Findings *findings_new(TraceReader *reader, TraceWindow window)
         .thread_names = object_cache_make(g_free),
         .claims = object_cache_make(g_free),
         .cpu_holders = cpu_holders_new(),
+        .held = g_array_new(false, false, sizeof(Stall)),
         .groups = g_hash_table_new(evidence_key_hash, evidence_key_equal),
         .evidence = g_ptr_array_new_with_free_func(evidence_free),
     };
+    g_array_set_clear_func(findings->held, stall_release);
     return findings;
 }
 
@@ -96,6 +99,7 @@ void findings_free(Findings *findings)
     if (!findings)
         return;
     g_ptr_array_unref(findings->shared.findings);
+    g_array_unref(findings->held);
     g_hash_table_unref(findings->groups);
     g_ptr_array_unref(findings->evidence);
     object_cache_clear(&findings->thread_names);
@@ -288,6 +292,27 @@ static void add_turn(Findings *findings, const Stall *stall, bool is_digested)
     }
 }
 
+/* Only the last sighting of a stall counts, since it has all of the earlier ones' time. */
+static void drop_held(Findings *findings, const Stall *later)
+{
+    for (guint i = findings->held->len; i-- > 0;) {
+        const Stall *earlier = &g_array_index(findings->held, Stall, i);
+        if (stalls_are_same(earlier, later) && earlier->kind == later->kind)
+            g_array_remove_index(findings->held, i);
+    }
+}
+
+static void count_held(Findings *findings, uint64_t until_ns)
+{
+    for (guint i = findings->held->len; i-- > 0;) {
+        const Stall *stall = &g_array_index(findings->held, Stall, i);
+        if (stall->end_ns > until_ns)
+            continue;
+        add_turn(findings, stall, true);
+        g_array_remove_index(findings->held, i);
+    }
+}
+
 static void add_wait(void *context, const Interval *wait)
 {
     Evidence *found[G_N_ELEMENTS(kinds)];
@@ -305,6 +330,7 @@ static void add_stall(void *context, const Stall *stall)
     if (stall->certainty != STALL_CERTAIN || within.start_ns >= within.end_ns)
         return;
     if (stall_is_stretch(stall)) {
+        drop_held(findings, stall);
         add_turn(findings, stall, false);
     } else if (stall->kind == STALL_DELAY) {
         add_wait(findings, &within);
@@ -332,7 +358,9 @@ static void note_stalls(Findings *findings, const StallList *list)
             submit(findings, &stall->interval, true, found);
             suspect_root_holder(findings, &stall->interval);
         } else {
-            add_turn(findings, stall, true);
+            drop_held(findings, stall);
+            Stall kept = stall_keep(stall);
+            g_array_append_val(findings->held, kept);
         }
     }
 }
@@ -367,6 +395,7 @@ static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
     Findings *findings = context;
     note_stalls(findings, &digest->finished_stalls);
     note_stalls(findings, &digest->unfinished_stalls);
+    count_held(findings, digest->start_ns);
     for (guint i = 0; i < digest->totals->len; i++)
         add_total(findings, digest, digest->totals->pdata[i]);
 }
@@ -374,11 +403,9 @@ static void add_digest(void *context, G_GNUC_UNUSED const TraceSegment *segment,
 TraceConsumer findings_consumer(Findings *findings)
 {
     return (TraceConsumer){.context = findings,
-
                            .event = add_event,
                            .event_types = CPU_HOLDER_EVENTS,
                            .stalled_wait = add_wait,
-
                            .digest = add_digest,
                            .stall = add_stall,
                            .next = &findings->sums};
@@ -394,6 +421,7 @@ static int more_lost_first(const void *a, const void *b)
 
 const GPtrArray *findings_finish(Findings *findings)
 {
+    count_held(findings, UINT64_MAX);
     summary_finish(findings->summary);
     spans_finish(findings->summary->spans, findings->shared.reader, findings->summary->window,
                  findings->summary->threads_by_identity);

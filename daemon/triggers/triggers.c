@@ -182,9 +182,21 @@ static gboolean has_gone_stale(G_GNUC_UNUSED void *thread, void *counted,
     return !was_seen;
 }
 
+/* A turn in which a wait has been counted may yet become a stall itself. */
+static void keep_counted(void *context, const TraceThread *thread, const Turn *turn)
+{
+    const Triggers *triggers = context;
+    for (size_t i = 0; turn->start_ns && i < triggers->watch_count; i++) {
+        Counted *counted = g_hash_table_lookup(triggers->watches[i].counted, thread);
+        if (counted && counted->until_ns > turn->start_ns)
+            counted->was_seen = true;
+    }
+}
+
 void triggers_advance(Triggers *triggers, const StallDetector *detector, uint64_t time_ns)
 {
     stall_detector_show_open(detector, time_ns, (StallSink)triggers_on_stall, triggers);
+    stall_detector_visit_turns(detector, keep_counted, triggers);
     for (size_t i = 0; i < triggers->watch_count; i++) {
         g_hash_table_foreach_remove(triggers->watches[i].counted, has_gone_stale, NULL);
         follow_pending(&triggers->watches[i], time_ns);
