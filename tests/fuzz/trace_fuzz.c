@@ -7,8 +7,10 @@
 #include "lib/digest/digester.h"
 #include "lib/events/topic.h"
 #include "lib/trace/block.h"
+#include "lib/trace/extract.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/playback.h"
+#include "tests/unit/simulated_server.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -226,6 +228,20 @@ static void add_extreme_seeds(Simulation *simulation)
     add_seeds(write_digest(simulation));
 }
 
+/* A reader takes up only the first roles block, so this begins where roles are known. */
+static void add_server_seeds(void)
+{
+    g_autoptr(Simulation) simulation = simulation_serve(2, 16);
+    g_autoptr(GString) whole = simulation_write(simulation, (WritingPlan){0});
+    g_autoptr(TraceReader) reader = source_from_bytes(whole->str, whole->len, NULL);
+    const GArray *events = simulation->events;
+    TraceWindow window = {g_array_index(events, TraceEvent, events->len / 4 * 3).time_ns,
+                          reader->end_ns};
+    GString *part = g_string_new(NULL);
+    g_assert_true(trace_extract(reader, window, trace_sink_string, part, &(uint64_t){0}, NULL));
+    add_seeds(part);
+}
+
 static void add_all_seeds(void)
 {
     g_autofree char *golden = NULL;
@@ -240,6 +256,7 @@ static void add_all_seeds(void)
     /* A digest, and the golden trace as what followed a reboot. */
     add_seeds(g_string_append_len(write_digest(simulation), golden, (gssize)size));
     add_extreme_seeds(simulation);
+    add_server_seeds();
 }
 
 void fuzz_set_up(void)
