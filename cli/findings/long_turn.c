@@ -22,7 +22,7 @@ const FindingKind long_turn_kind = {
     .claims_turn = claims_long,
     .grouping = BY_FUNCTION,
     .thresholds = {20 * NS_PER_MS, 100 * NS_PER_MS, 500 * NS_PER_MS, NS_PER_S},
-    .predicate = "took far longer than usual over its work",
+    .predicate = "took far longer than usual",
     .noun = "turns",
     .elaborate = say_what_it_did,
 };
@@ -44,7 +44,7 @@ const FindingKind saturated_kind = {
     .claims_turn = claims_saturated,
     .grouping = BY_POOL,
     .thresholds = {100 * NS_PER_MS, NS_PER_S, 800 * NS_PER_MS, UINT64_MAX},
-    .predicate = "had next to no rest from its loop",
+    .predicate = "had next to no rest from the loop",
     .noun = "stretches",
     .elaborate = explain_saturation,
 };

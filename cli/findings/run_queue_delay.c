@@ -61,6 +61,6 @@ const FindingKind noisy_neighbour_kind = {
     .grouping = BY_PROCESS,
     .culprit = CULPRIT_CPU_HOLDER,
     .thresholds = {100 * NS_PER_MS, 50 * NS_PER_MS, 250 * NS_PER_MS, NS_PER_S},
-    .predicate = "lost its CPU to another program",
+    .predicate = "lost the CPU to another program",
     .elaborate = elaborate,
 };

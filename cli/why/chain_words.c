@@ -60,7 +60,11 @@ static void append_wait(GString *text, const ChainPart *part)
         append_known_frame(text, " in ", part->stack);
     else
         append_call(text, part->stack);
-    if (part->count > 1)
+    /* A count alone would suggest many short waits. */
+    if (part->count > 1 && part->longest_ns > part->total_ns / 2)
+        g_string_append_printf(text, " (%" G_GUINT64_FORMAT " times, once for %s)", part->count,
+                               duration_text(part->longest_ns).text);
+    else if (part->count > 1)
         g_string_append_printf(text, " (%" G_GUINT64_FORMAT " times)", part->count);
 
     g_autofree char *waker = waker_sentence(part->waker, part->waker_stack);
