@@ -32,7 +32,8 @@ def every_hook_runs: env.EVERY_HOOK_RUNS != null;
 # The same as {logged, out, wakeup, in}. A wait that lacks a part is a failure where every hook runs,
 # and is left out elsewhere.
 def waits_in: . as $logged | sleeps_in as $out
-    | [limit(2; $events[] | select(.tid == $out.tid and .time_ns > $out.time_ns and .type != "counter"))]
+    | [limit(2; $events[] | select(.tid == $out.tid and .time_ns > $out.time_ns)
+               | select(.type | IN("switch_out", "wakeup", "switch_in")))]
     | select(map(.type) | . == ["wakeup", "switch_in"] or (every_hook_runs and equals(["wakeup", "switch_in"])))
     | {$logged, $out, wakeup: .[0], in: .[1]};
 def asleep_ns: .wakeup.time_ns - .out.time_ns;
