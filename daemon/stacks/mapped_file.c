@@ -82,7 +82,7 @@ static int follow(Route route, pid_t thread, const MappingInfo *mapping)
         return open(link, O_PATH | O_CLOEXEC);
     }
     AUTO_HANDLE int root = file_handle_find_root(route == BY_PATH_IN_ITS_ROOT ? thread : getpid());
-    return root < 0 ? -1 : file_handle_find_cached(root, mapping->path);
+    return root < 0 ? -1 : file_handle_find(root, mapping->path, mapping->device);
 }
 
 bool mapped_file_find(pid_t pid, const MappingInfo *mapping, HeldFile *file, GError **error)

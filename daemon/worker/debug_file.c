@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_DEBUG_FILE_BYTES (INT64_C(1) << 30)
@@ -79,16 +78,6 @@ const char *debug_search_warning(const DebugSearch *search)
     return search->warning;
 }
 
-/* Neither `..` nor a link leads out of the root. */
-static int find_in_root(int root, const char *path, uint64_t restrictions)
-{
-    struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | restrictions,
-    };
-    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-}
-
 static bool same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -96,7 +85,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
 
 static bool stat_without_links(int root, const char *path, struct stat *status)
 {
-    AUTO_FD int handle = find_in_root(root, path, RESOLVE_NO_SYMLINKS);
+    AUTO_FD int handle = file_handle_find_in_root(root, path, RESOLVE_NO_SYMLINKS);
     return handle >= 0 && fstat(handle, status) == 0;
 }
 
@@ -158,7 +147,7 @@ static const char *objection(const DebugSearch *search, int root, const struct s
 
 static int open_candidate(DebugSearch *search, int root, HeldFile *held)
 {
-    AUTO_FD int handle = find_in_root(root, search->path, 0);
+    AUTO_FD int handle = file_handle_find_in_root(root, search->path, 0);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) != 0) {
         if (errno != ENOENT && errno != ENOTDIR)

@@ -11,6 +11,9 @@
 
 typedef struct FileCall FileCall;
 
+/* The key for walks towards a file of that device, which may hang in any filesystem on the way. */
+#define LOOKUP_KEY(device) ((uint64_t)(device) | UINT64_C(1) << 63)
+
 typedef struct FileWork {
     uint64_t key;
     void (*run)(void *data); /* on another thread */

@@ -1,5 +1,7 @@
 #include "daemon/worker/file_handle.h"
 
+#include "daemon/worker/file_call.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -13,8 +15,12 @@
 /* Handles that wait to be closed may take up this part of the limit on descriptors. */
 #define BACKLOG_SHARE 8
 
-/* A cached lookup also gives up if anything is mounted or renamed meanwhile. */
-#define LOOKUP_TRIES 3
+/* The data of a call that looks a path up. */
+typedef struct Lookup {
+    int root;
+    int handle;
+    char *path;
+} Lookup;
 
 int file_handle_find_root(pid_t thread)
 {
@@ -22,19 +28,48 @@ int file_handle_find_root(pid_t thread)
     return open(link, O_PATH | O_CLOEXEC);
 }
 
-int file_handle_find_cached(int root, const char *path)
+int file_handle_find_in_root(int root, const char *path, uint64_t restrictions)
 {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_CACHED | RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | restrictions,
     };
-    for (unsigned tries = 0; tries < LOOKUP_TRIES; tries++) {
-        int handle = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-        if (handle >= 0 || errno != EAGAIN)
-            return handle;
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+int file_handle_find_cached(int root, const char *path)
+{
+    return file_handle_find_in_root(root, path, RESOLVE_CACHED);
+}
+
+static void look_up(void *data)
+{
+    Lookup *lookup = data;
+    lookup->handle = file_handle_find_in_root(lookup->root, lookup->path, 0);
+}
+
+static void lookup_free(void *data)
+{
+    Lookup *lookup = data;
+    file_handle_close(&lookup->root);
+    file_handle_close(&lookup->handle);
+    g_free(lookup->path);
+    g_free(lookup);
+}
+
+int file_handle_find(int root, const char *path, dev_t device)
+{
+    int handle = file_handle_find_cached(root, path);
+    if (handle >= 0 || errno != EAGAIN)
+        return handle;
+    Lookup *lookup = g_new(Lookup, 1);
+    *lookup = (Lookup){fcntl(root, F_DUPFD_CLOEXEC, 0), -1, g_strdup(path)};
+    if (file_call_wait(&(FileWork){LOOKUP_KEY(device), look_up, lookup_free, lookup})) {
+        handle = g_steal_fd(&lookup->handle);
+        lookup_free(lookup);
     }
     errno = ENOENT;
-    return -1;
+    return handle;
 }
 
 bool file_handle_stat(int handle, struct stat *status)

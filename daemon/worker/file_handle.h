@@ -7,13 +7,20 @@
 
 #include "lib/base/error.h"
 
+#include <stdint.h>
 #include <sys/stat.h>
 
 /* The root directory of a thread, or -1. */
 int file_handle_find_root(pid_t thread);
 
-/* Looks the path up inside `root`, in the kernel's cache of names alone. -1 if it is not there. */
+/* Neither `..` nor a link leads out of `root`. This one does wait, so it is for other threads. */
+int file_handle_find_in_root(int root, const char *path, uint64_t restrictions);
+
+/* The same, in the kernel's cache of names alone. */
 int file_handle_find_cached(int root, const char *path);
+
+/* The same, but where the cache cannot tell, it asks the filesystems as file_call_wait() does. */
+int file_handle_find(int root, const char *path, dev_t device);
 
 /* What the kernel remembers of the file. */
 bool file_handle_stat(int handle, struct stat *status);

@@ -14,9 +14,6 @@
 /* A worker that a file has taken over could ask for files for ever. */
 #define MAX_OFFERS 64
 
-/* A search walks through filesystems that are not known beforehand, so it has a key of its own. */
-#define SEARCH_KEY(device) ((uint64_t)(device) | UINT64_C(1) << 63)
-
 struct FileReader {
     WorkerCallback *callback;
     void *context;
@@ -264,7 +261,7 @@ static void seek_debug_file(FileReader *reader, const WorkerAnswer *answer)
         reader->search = search;
         reader->sought = kind;
     }
-    uint64_t key = SEARCH_KEY(file->held.status.st_dev);
+    uint64_t key = LOOKUP_KEY(file->held.status.st_dev);
     if (file_calls_are_stalled(key))
         miss_debug_file(reader);
     else
