@@ -1,5 +1,6 @@
 #include "daemon/stream/ring_reader.h"
 
+#include "daemon/stream/copy_store.h"
 #include "daemon/stream/merge.h"
 #include "lib/base/clock.h"
 
@@ -21,7 +22,7 @@ struct RingReader {
     Counters *counters;
     Merge *merge;        /* an input for each ring, then one for the daemon's own records */
     GHashTable *newborn; /* the threads whose births are queued */
-    size_t copy_bytes;
+    CopyStore *copies;
     uint64_t lost_changes;
     bool has_logged_malformed;
 
@@ -97,21 +98,20 @@ static void refuse_malformed(RingReader *reader, const struct record_header *hea
     queue_loss(reader, 0, 1, time_ns, reader->started_ns);
 }
 
-/* Notes what a large record means for this drain. Returns false if there is no room for it. */
-static bool admit_large(RingReader *reader, const struct record_header *header, size_t size)
+/* The ticket of a copy for which there is no room turns out as a missing stack. */
+static void queue_stack_copy(RingReader *reader, const struct record_header *header, size_t size)
 {
-    if (is_copy(header->kind)) {
-        reader->drained.has_urgent |= stack_is_publishable(header->detail);
-        /* The ticket of a copy that is dropped here turns out as a missing stack. */
-        if (reader->copy_bytes + size > reader->kernel->ring_count * MAX_QUEUED_COPY_BYTES_PER_RING)
-            return false;
-        reader->copy_bytes += size;
-    } else if (header->kind == RECORD_BIRTH) {
-        const struct change_record *birth = (const struct change_record *)header;
-        g_hash_table_add(reader->newborn, GUINT_TO_POINTER(birth->thread.tid));
-        reader->drained.has_children |= birth->thread.tid == birth->thread.pid;
-    }
-    return true;
+    reader->drained.has_urgent |= stack_is_publishable(header->detail);
+    StoredCopy *copy = copy_store_add(reader->copies, header, size);
+    if (copy)
+        *merge_add(reader->merge, reader->ring, header->time_ns) =
+            (QueuedRecord){.large = {*header, copy, size}};
+}
+
+static void note_birth(RingReader *reader, const struct change_record *birth)
+{
+    g_hash_table_add(reader->newborn, GUINT_TO_POINTER(birth->thread.tid));
+    reader->drained.has_children |= birth->thread.tid == birth->thread.pid;
 }
 
 /* A kind that has `release` holds pointers, so only the daemon may make it. */
@@ -143,7 +143,11 @@ static int on_ring_record(void *context, void *data, size_t size)
     }
     const RecordLayout *layout = &reader->layouts[header->kind];
     reader->drained.has_urgent |= layout->is_urgent;
-    if (!record_is_large(layout) || admit_large(reader, header, size))
+    if (header->kind == RECORD_BIRTH)
+        note_birth(reader, data);
+    if (is_copy(header->kind))
+        queue_stack_copy(reader, header, size);
+    else
         queue_copy(reader, reader->ring, header, size);
 
     if (header->time_ns > reader->started_ns)
@@ -233,6 +237,8 @@ QueuedRecord *ring_reader_peek(RingReader *reader, uint64_t horizon_ns)
 
 void *ring_reader_contents(const RingReader *reader, QueuedRecord *queued)
 {
+    if (is_copy(queued->header.kind))
+        return copy_store_read(reader->copies, queued->large.record);
     return record_contents(queued, &reader->layouts[queued->header.kind]);
 }
 
@@ -242,11 +248,11 @@ void ring_reader_pop(RingReader *reader, QueuedRecord *queued)
     const RecordLayout *layout = &reader->layouts[kind];
     if (layout->release)
         layout->release(record_contents(queued, layout));
-    if (record_is_large(layout)) {
+    if (is_copy(kind)) {
+        copy_store_remove(reader->copies, queued->large.record);
+    } else if (record_is_large(layout)) {
         void *record = queued->large.record;
-        if (is_copy(kind))
-            reader->copy_bytes -= queued->large.size;
-        else if (kind == RECORD_BIRTH)
+        if (kind == RECORD_BIRTH)
             g_hash_table_remove(reader->newborn,
                                 GUINT_TO_POINTER(((struct change_record *)record)->thread.tid));
         g_free(record);
@@ -283,6 +289,7 @@ RingReader *ring_reader_new(Kernel *kernel, Modules *modules, IsTarget is_target
         .context = context,
         .counters = counters,
         .merge = merge_new(kernel->ring_count + 1),
+        .copies = copy_store_new(kernel->ring_count * MAX_QUEUED_COPY_BYTES_PER_RING),
         .newborn = g_hash_table_new(NULL, NULL),
         .layouts =
             {
@@ -307,6 +314,7 @@ void ring_reader_free(RingReader *reader)
         return;
     for (QueuedRecord *queued; (queued = ring_reader_peek(reader, UINT64_MAX));)
         ring_reader_pop(reader, queued);
+    copy_store_free(reader->copies);
     merge_free(reader->merge);
     g_hash_table_unref(reader->newborn);
     g_free(reader);
