@@ -92,12 +92,12 @@ void simulated_clone(SimulatedKernel *kernel, uint32_t creator, uint32_t pid, ui
                      const char *name)
 {
     const Task *parent = find_task(kernel, creator), *leader = find_task(kernel, pid);
-    g_assert(leader || tid == pid);
+    g_assert_true(!leader == (tid == pid));
     Task task = {{.tid = tid, .pid = pid, .born_ns = simulated_now_ns(kernel)},
                  parent ? parent->identity.pid : 1,
                  STATE_SLEEPING};
-    task.identity.process_born_ns = tid == pid ? task.identity.born_ns : leader->identity.born_ns;
-    task.identity.space = tid == pid ? ++kernel->last_space : leader->identity.space;
+    task.identity.process_born_ns = leader ? leader->identity.born_ns : task.identity.born_ns;
+    task.identity.space = leader ? leader->identity.space : ++kernel->last_space;
     g_strlcpy(task.identity.name, name, NAME_BYTES);
     kernel->skipped_hooks += kernel->skips_hooks;
     if (!kernel->skips_hooks && has_flag(parent, tid == pid ? TARGET_CHILDREN : TARGET_KNOWN))

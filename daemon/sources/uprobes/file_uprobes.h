@@ -7,7 +7,7 @@
 /* If the probes are refused, the result has none and the file's request says why. */
 FileUprobes *file_uprobes_new(Uprobes *uprobes, File *file, Probed *probed,
                               const ModulePlace *place);
-void file_uprobes_free(void *probes);
+void file_uprobes_free(void *data);
 
 /* Takes the probes out for a writer of their file. Hits that are on their way are still known. */
 void file_uprobes_give_way(FileUprobes *probes);
