@@ -9,8 +9,9 @@
 
 #define NAMED_HOLDERS 6
 
-/* A holder of less than this part of the wait is not worth an event. */
+/* A holder of less than this part of the wait, or this time, is not worth an event. */
 #define LEAST_INVERSE_SHARE 100
+#define LEAST_HELD_NS (250 * NS_PER_US)
 
 /* For each CPU. When it is full, the older half goes. */
 #define MAX_HISTORY 8192
@@ -39,7 +40,7 @@ typedef struct CpuHolders {
     SourceContext *context;
     GArray **histories;  /* by CPU: struct cpu_holder, oldest record first */
     GHashTable *moved;   /* MovedWait by tid */
-    GHashTable *cgroups; /* paths by pid, until the next tidying */
+    GHashTable *cgroups; /* paths by cgroup_key(), until the next tidying */
     uint64_t allowance_spent_until_ns;
     uint64_t tidied_ns;
 } CpuHolders;
@@ -155,12 +156,19 @@ static void add_shares(CpuHolders *holders, const struct holders_record *record,
     }
 }
 
+/* The many short processes of one build or job share a lookup, if they have a cgroup's id. */
+static void *cgroup_key(const struct cpu_holder *holder)
+{
+    bool has_id = holder->cgroup_id > ROOT_CGROUP_ID;
+    return GSIZE_TO_POINTER(has_id ? holder->cgroup_id * 2 + 1 : (gsize)holder->task.pid * 2);
+}
+
 static const char *cgroup_of(CpuHolders *holders, const struct cpu_holder *holder)
 {
-    void *pid = GUINT_TO_POINTER(holder->task.pid), *path = NULL;
-    if (holder->tid && !g_hash_table_lookup_extended(holders->cgroups, pid, NULL, &path)) {
+    void *key = cgroup_key(holder), *path = NULL;
+    if (holder->tid && !g_hash_table_lookup_extended(holders->cgroups, key, NULL, &path)) {
         path = cgroup_path_find((pid_t)holder->task.pid, holder->cgroup_id);
-        g_hash_table_insert(holders->cgroups, pid, path);
+        g_hash_table_insert(holders->cgroups, key, path);
     }
     return path;
 }
@@ -185,7 +193,8 @@ static const TraceThread *holder_seen_by(CpuHolders *holders, const struct cpu_h
 static void deliver_shares(CpuHolders *holders, const SessionThread *seen,
                            const struct holders_record *record, const GArray *shares)
 {
-    uint64_t least_ns = (record->header.time_ns - record->waiting_since_ns) / LEAST_INVERSE_SHARE;
+    uint64_t least_ns = MAX(
+        (record->header.time_ns - record->waiting_since_ns) / LEAST_INVERSE_SHARE, LEAST_HELD_NS);
     TraceEvent rest = source_event(&record->header, EVENT_CPU_HELD);
     for (guint i = 0, named = 0; i < shares->len; i++) {
         const Share *share = &g_array_index(shares, Share, i);

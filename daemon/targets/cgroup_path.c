@@ -8,7 +8,6 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#define ROOT_CGROUP_ID 1
 #define FILEID_KERNFS 0xfe
 
 /* A cgroup's id is the file handle of its directory. */
