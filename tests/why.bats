@@ -194,8 +194,7 @@ check_nothing_stalled() {
     start_postgres -c deadlock_timeout=400ms
     attach
     start idler "$POSTGRES_BIN/psql" -h "$SCRATCH/postgres" -U nobody postgres -c '\! sleep 60'
-    wait_until some_session_has "state = 'idle'"
-    sql -c 'SELECT pg_sleep(0.5)'
+    wait_until some_session_has "state = 'idle' AND state_change < now() - interval '500 ms'"
     read_trace test
     check_nothing_stalled
 
