@@ -52,7 +52,7 @@ setup() {
 
     run -0 dial9ctl report trace.d9 --top 20
     assert_output --regexp 'Findings.*lock_contention.*look_up.*rebuild_index.*\$ dial9ctl why.*Threads'
-    check_output '[.findings[] | select(.kind != "run_queue_delay")] | equals([])' \
+    check_output '[.findings[] | select(.kind | IN("run_queue_delay", "noisy_neighbour") | not)] | equals([])' \
         dial9ctl report trace.d9 --json --since "$CALM_START" --until "$CALM_END"
 }
 

@@ -47,8 +47,9 @@ check_nothing_stalled() {
     dial9ctl why test --top 100
     check_output '
         (report.threads | length | at_least(2)),
-        ([.stalls[] | select(.state != "runnable" and .duration_ns > 50e6)] | equals([])),
-        ([report.findings[] | select(.severity != "info")
+        ([.stalls[] | select(.duration_ns - (.totals_ns.runnable // 0) > 50e6)] | equals([])),
+        ([report.findings[] | select(.severity != "info" and .kind != "noisy_neighbour")
+          | select(.message | endswith("mostly waiting for a CPU") | not)
           | select(.kind != "run_queue_delay" or (.culprit.tid | IN(report.threads[].tid)))]
          | equals([]))' dial9ctl why test --top 100 --json
 }

@@ -235,7 +235,7 @@ static void test_shortcuts_survive_splits(Fixture *fixture, G_GNUC_UNUSED gconst
 /* Five-level paging has addresses of 56 bits, and a cut stack may end in any word. */
 static void test_wide_values_are_compared_whole(Fixture *fixture, G_GNUC_UNUSED gconstpointer data)
 {
-    for (size_t slot = 1; slot <= 4; slot++) {
+    for (size_t slot = 2; slot <= 5; slot++) {
         for (unsigned bit = 47; bit < 64; bit++) {
             g_autoptr(Stack) stack = make_stack(fixture->random, (unsigned[]){0, 0, 0}, 3);
             StackSlot *wide = &stack->unwound.slots[slot];
@@ -261,7 +261,7 @@ static void test_junk_in_anothers_slot_is_ignored(Fixture *fixture,
         g_autoptr(Stack) shifted = make_stack(fixture->random, (unsigned[]){3}, 1);
         memmove(shifted->words + 1, shifted->words, 64);
         shifted->words[0] = g_rand_int(fixture->random);
-        for (size_t slot = 1; slot < shifted->unwound.slot_count; slot++)
+        for (size_t slot = 2; slot < shifted->unwound.slot_count; slot++)
             shifted->unwound.slots[slot].offset += 8;
         g_assert_cmpint(recognise(fixture, shifted) != STACK_NONE, ==, i > 0);
         publish(fixture, shifted);
