@@ -100,7 +100,8 @@ void simulated_clone(SimulatedKernel *kernel, uint32_t creator, uint32_t pid, ui
     task.identity.space = leader ? leader->identity.space : ++kernel->last_space;
     g_strlcpy(task.identity.name, name, NAME_BYTES);
     kernel->skipped_hooks += kernel->skips_hooks;
-    if (!kernel->skips_hooks && has_flag(parent, tid == pid ? TARGET_CHILDREN : TARGET_KNOWN))
+    if (parent && !kernel->skips_hooks &&
+        has_flag(parent, tid == pid ? TARGET_CHILDREN : TARGET_KNOWN))
         task.identity.mode = parent->identity.mode;
     g_assert_true(
         g_hash_table_insert(kernel->tasks, GUINT_TO_POINTER(tid), g_memdup2(&task, sizeof task)));
