@@ -5,11 +5,13 @@
 #include "lib/base/units.h"
 #include "lib/events/labels.h"
 #include "lib/stalls/stall_words.h"
+#include "lib/stalls/turn.h"
 #include "lib/stalls/user_code.h"
 
 #define MAX_NAMED_HOLDERS 3
 #define MINOR_HOLDER_FRACTION 10
 #define NOTABLE_CALLEE_PERCENT 25
+#define UNUSUAL_WORK_FACTOR 20 /* times the usual turn */
 
 /* " in fsync under write_log" */
 static void append_call(GString *text, const TraceStack *stack)
@@ -286,6 +288,26 @@ static char *wakeup_note(const Chain *chain)
                      : NULL;
 }
 
+/* On a busy host any long computation mostly waits for a CPU, which must not hide that it ran. */
+static void append_unusual_work(GString *text, const Chain *chain)
+{
+    uint64_t usual_ns = chain->stall.usual_ns;
+    if (chain->stall.kind != STALL_TURN || !usual_ns ||
+        (chain->cause->kind != PART_QUEUED && chain->cause->kind != PART_THROTTLED))
+        return;
+    for (guint i = 0; i < chain->parts->len; i++) {
+        const ChainPart *part = chain->parts->pdata[i];
+        if (part->kind != PART_RUNNING || part->duration_ns < SHORTEST_LONG_TURN_NS ||
+            part->duration_ns / UNUSUAL_WORK_FACTOR < usual_ns ||
+            !trace_thread_identity_equal(part->thread, chain->cause->thread))
+            continue;
+        g_autofree char *work = part_sentence(part);
+        g_string_append_printf(text, " The turn would have been long without that: for %s, %s.",
+                               duration_text(part->duration_ns).text, work);
+        return;
+    }
+}
+
 char *cause_sentence(const Chain *chain)
 {
     const ChainPart *cause = chain->cause;
@@ -296,6 +318,7 @@ char *cause_sentence(const Chain *chain)
     } else {
         g_autofree char *part = part_sentence(cause);
         g_string_printf(text, "Cause: for %s, %s.", duration_text(cause->duration_ns).text, part);
+        append_unusual_work(text, chain);
     }
     g_autoptr(GPtrArray) reasons = chain_reasons(chain);
     for (guint i = 0; i < reasons->len; i++)
