@@ -139,6 +139,8 @@ static void leave_home(Watch *watch, const Interval *wait)
     turn_begin(turn, wait->end_ns, watch->site != NULL);
     turn->by_timer = wait->waker_context == WAKER_IRQ;
     turn->idled_ns = interval_length_ns(wait);
+    turn->short_rests =
+        turn->idled_ns < SHORT_REST_NS ? MIN(turn->short_rests + 1, CROWDED_RESTS) : 0;
 }
 
 static void follow_wait(StallDetector *detector, Watch *watch, Interval *wait)

@@ -46,6 +46,7 @@ static void free_site(void *site)
 static void free_role(void *role)
 {
     trace_unref(((Role *)role)->name);
+    sample_set_free(((Role *)role)->samples);
     g_free(role);
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/base/histogram.h"
+#include "lib/stalls/sample_set.h"
 #include "lib/stalls/wait_classifier.h"
 
 /* Each power of two is split into eight buckets. The last also takes all that is longer. */
@@ -17,7 +18,7 @@
 
 typedef struct Role {
     const TraceTopic *name; /* "nginx in ngx_epoll_process_events" */
-    uint64_t looped_ns;     /* when one of its threads was last seen saturated */
+    SampleSet *samples;     /* recent ones, from short turns under heavy load; or NULL */
     uint32_t count;
     uint32_t buckets[ROLE_BUCKETS];
 } Role;

@@ -18,8 +18,11 @@
 #define GAP_CHANCE 1e-8
 #define DOUBTED_ROUNDS 8 /* makes a rate that comes from few rounds count for less */
 
-/* For a role that was saturated just now, so many samples with no round are still chance. */
-#define CHANCE_SAMPLES 40
+/* A turn of the usual code, under heavy load, is one piece only if its lack of rounds is this rare.
+ */
+#define CROWDED_CHANCE 1e-3
+#define TELLING_SAMPLES 5
+#define RECENT_SAMPLES 1024
 
 typedef struct Loop {
     uint64_t rounds;
@@ -253,10 +256,22 @@ static void go_round(Turn *turn, const TraceEvent *sample, StallSink sink, void 
     work_clear(longest);
 }
 
+static void note_usual_code(const Turn *turn, const TraceStack *stack)
+{
+    Role *role = turn->home->role;
+    if (!role || turn->short_rests < CROWDED_RESTS)
+        return;
+    if (role->samples && role->samples->seen == RECENT_SAMPLES)
+        g_clear_pointer(&role->samples, sample_set_free);
+    sample_set_add(role->samples = role->samples ?: g_new0(SampleSet, 1), stack);
+}
+
 void turn_add_sample(Turn *turn, const TraceEvent *sample, StallSink sink, void *context)
 {
-    if (sample->time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS / 2)
+    if (sample->time_ns - turn->start_ns < SHORTEST_LONG_TURN_NS / 2) {
+        note_usual_code(turn, sample->stack);
         return;
+    }
     sample_set_add(samples_of(&turn->work), sample->stack);
     double passes = pass_shown(turn, sample->stack);
     if (!passes)
@@ -273,24 +288,51 @@ void turn_add_sample(Turn *turn, const TraceEvent *sample, StallSink sink, void 
     turn_judge(turn, &now, sink, context);
     turn_clear(turn);
     turn_begin(turn, sample->time_ns, false);
+    turn->short_rests = CROWDED_RESTS;
+}
+
+static bool share_their_code(const SampleSet *a, const SampleSet *b)
+{
+    const TraceStack *first = sample_set_shared_frames(a, MOST_PERCENT, NULL);
+    const TraceStack *second = sample_set_shared_frames(b, MOST_PERCENT, NULL);
+    bool are_alike =
+        program_function(first) && !g_strcmp0(program_function(first), program_function(second));
+    trace_unref(first);
+    trace_unref(second);
+    return are_alike;
+}
+
+/* A loop that spends nearly all its time in one handler is seldom sampled between two calls of it.
+ */
+static bool is_more_of_the_same(const Turn *turn, const SampleSet *samples)
+{
+    if (turn->short_rests < CROWDED_RESTS || !turn->home->role || !samples)
+        return false;
+    const SampleSet *usual = turn->home->role->samples;
+    if (!usual || usual->seen < TELLING_SAMPLES)
+        return turn->loop && turn->loop->rounds >= LOOPING_ROUNDS - 1;
+    unsigned rounds = 0;
+    for (unsigned i = 0; i < usual->count; i++)
+        rounds += stack_has_trait(usual->kept[i], TRAIT_SOCKET_IO);
+    double share = rounds / (double)(usual->count + DOUBTED_ROUNDS);
+    return pow(1 - share, (double)samples->seen) > CROWDED_CHANCE &&
+           share_their_code(usual, samples);
 }
 
 /* Whether its rounds show a busy loop, and not a few socket calls in one piece of work. */
 static bool is_looping(const Turn *turn, const Work *whole, uint64_t end_ns)
 {
     const Loop *loop = turn->loop;
-    const Role *role = turn->home->role;
-    uint64_t length_ns = end_ns - turn->start_ns - (loop ? loop->reported_ns : 0);
+    uint64_t length_ns = end_ns - turn->start_ns, last_gap_ns = end_ns - turn->work.start_ns;
     if (loop && loop->reported_ns)
         return true;
     if (whole->waited_ns > length_ns / 4)
         return false;
-    if (loop && loop->rounds >= LOOPING_ROUNDS)
-        return MAX(loop->longest_ns, end_ns - turn->work.start_ns) < length_ns / 5 * 3;
-    uint64_t samples = (whole->samples ? whole->samples->seen : 0) +
-                       (loop && turn->work.samples ? turn->work.samples->seen : 0);
-    return role && role->looped_ns && end_ns - role->looped_ns < LONGEST_SATURATION_NS &&
-           samples < CHANCE_SAMPLES && (loop || length_ns < 2 * SHORTEST_SATURATION_NS);
+    if (loop && loop->rounds >= LOOPING_ROUNDS &&
+        MAX(loop->longest_ns, last_gap_ns) < length_ns / 5 * 3)
+        return true;
+    return is_more_of_the_same(turn, loop && loop->longest_ns > last_gap_ns ? loop->longest.samples
+                                                                            : turn->work.samples);
 }
 
 bool turn_judge(const Turn *turn, const Interval *last, StallSink sink, void *context)
@@ -327,9 +369,6 @@ bool turn_judge(const Turn *turn, const Interval *last, StallSink sink, void *co
     }
     uint64_t reported_ns = turn->loop ? turn->loop->reported_ns : 0;
     if (interval_length_ns(&span) - reported_ns >= SHORTEST_SATURATION_NS) {
-        if (last->finished && turn->loop && turn->loop->rounds >= LOOPING_ROUNDS &&
-            turn->home->role)
-            turn->home->role->looped_ns = last->end_ns;
         report(turn, &whole, span, STALL_SATURATED, sink, context);
     }
     return false;

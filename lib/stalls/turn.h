@@ -13,6 +13,10 @@
 /* A shorter time without a wait at home is no saturation by itself. */
 #define SHORTEST_SATURATION_NS (100 * NS_PER_MS)
 
+/* A thread is under heavy load once so many waits at home in a row have been this short. */
+#define CROWDED_RESTS 16
+#define SHORT_REST_NS (2 * NS_PER_MS)
+
 /* What a thread did in some part of a turn. It holds references to its stacks. */
 typedef struct Work {
     uint64_t start_ns;
@@ -35,6 +39,7 @@ typedef struct Turn {
     Site *home;               /* the thread's last, or NULL; it outlasts the turn */
     uint64_t sites;           /* the set for site_admit() */
     uint64_t idled_ns;        /* at the home, just before */
+    uint8_t short_rests;      /* in a row, up to CROWDED_RESTS; it outlasts the turn */
     bool is_whole;            /* its start was seen */
     bool by_timer;            /* the wait at the home timed out */
     Work work;                /* all of it, or since the loop last went round */

@@ -33,7 +33,6 @@ static void end_record(const Encoding *encoding, RecordKind kind)
 
 static void put_role(const Encoding *encoding, const Role *role)
 {
-    put_number(encoding->record, role->looped_ns ? encoding->time_ns - role->looped_ns + 1 : 0);
     g_autoptr(GString) pairs = g_string_new(NULL);
     for (unsigned bucket = 0; bucket < ROLE_BUCKETS; bucket++) {
         if (!role->buckets[bucket])
@@ -141,10 +140,8 @@ static Site *site_at(const Decoding *decoding, Pool *pool, const TraceStack *sta
         ->site;
 }
 
-static void take_role(const Decoding *decoding, Cursor *record, Role *role)
+static void take_role(Cursor *record, Role *role)
 {
-    uint64_t age_ns = take_number(record);
-    role->looped_ns = age_ns && age_ns <= decoding->time_ns ? decoding->time_ns + 1 - age_ns : 0;
     for (Cursor pairs = take_section(record); cursor_left(&pairs);) {
         uint64_t bucket = take_at_most(&pairs, ROLE_BUCKETS - 1);
         uint32_t count = take_at_most(&pairs, ROLE_MEMORY_TURNS - role->count);
@@ -166,7 +163,7 @@ static void take_site(Decoding *decoding, Cursor *record)
     uint64_t number = take_at_most(record, decoding->roles->len + 1);
     if (number > decoding->roles->len) {
         g_ptr_array_add(decoding->roles, site == &unused ? NULL : role_new(site));
-        take_role(decoding, record, decoding->roles->pdata[number - 1] ?: &(Role){0});
+        take_role(record, decoding->roles->pdata[number - 1] ?: &(Role){0});
     }
     site->role = number ? decoding->roles->pdata[number - 1] : NULL;
     if (site->role && site->is_declared_home && !site->is_background)

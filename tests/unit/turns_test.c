@@ -265,6 +265,38 @@ static void test_a_loop_that_barely_sleeps_is_saturated(void)
     assert_verdicts(&script, "was saturated: its loop had next to no rest for 3.0? s");
 }
 
+static void test_under_heavy_load_only_unusual_code_is_a_long_turn(void)
+{
+    static const char *const cases[][2] = {
+        {COMPUTE, "was saturated: its loop had next to no rest for 600 ms"},
+        {"scan_keys handle event_loop main",
+         "took 600 ms over one turn *, mostly running in scan_keys"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(Script) script = script_make();
+        for (int request = 0; request < 1000; request++) {
+            wait_in(&script, 0.3, EPOLL);
+            run(&script, 0.4, COMPUTE);
+        }
+        wait_in(&script, 0.3, EPOLL);
+        run(&script, 600, cases[i][0]);
+        serve(&script, 1, EPOLL, NULL);
+        assert_verdicts(&script, cases[i][1]);
+    }
+}
+
+static void test_a_burst_of_requests_does_not_excuse_a_long_turn(void)
+{
+    g_auto(Script) script = script_make();
+    for (int request = 0; request < 200; request++) {
+        wait_in(&script, 0.05, EPOLL);
+        run(&script, 0.05, COMPUTE);
+    }
+    run(&script, 300, COMPUTE);
+    serve(&script, 1, EPOLL, NULL);
+    assert_verdicts(&script, "took 300 ms over one turn *");
+}
+
 static void test_a_long_piece_of_work_stands_out_in_a_saturated_loop(void)
 {
     g_auto(Script) script = script_make();
@@ -443,5 +475,9 @@ int main(int argc, char **argv)
                     test_a_missed_switch_in_a_saturated_loop_is_no_long_turn);
     g_test_add_func("/turns/a-thread-that-takes-up-another-job-has-turns-there",
                     test_a_thread_that_takes_up_another_job_has_turns_there);
+    g_test_add_func("/turns/under-heavy-load-only-unusual-code-is-a-long-turn",
+                    test_under_heavy_load_only_unusual_code_is_a_long_turn);
+    g_test_add_func("/turns/a-burst-of-requests-does-not-excuse-a-long-turn",
+                    test_a_burst_of_requests_does_not_excuse_a_long_turn);
     return g_test_run();
 }
