@@ -6,11 +6,14 @@
 
 #define MODEL_COUNT 1024
 
-/* The top of a stack tells its thread. That of a kernel stack holds the user's ip and sp. */
+/* The top of a stack tells its thread. */
 #define HASHED_TOP_WORDS 5
 
 /* A smaller backlog is not worth the comparisons. */
 #define PLAIN_BYTES (256 << 10)
+
+/* A prime, so that the copy that is kept whole is not always the same one of a cycle. */
+#define KERNEL_COPIES_PER_WHOLE 31
 
 typedef struct Change {
     uint64_t index;
@@ -29,6 +32,7 @@ struct CopyStore {
     size_t bytes;
     size_t max_bytes;
     GByteArray *scratch;
+    unsigned kernel_copies;
     StoredCopy *models[MODEL_COUNT]; /* the latest whole copy of each hash, while it lasts */
 };
 
@@ -89,8 +93,23 @@ static StoredCopy *keep(CopyStore *store, const StoredCopy *head, const void *by
     return copy;
 }
 
+/* The return addresses are the stack. The bytes serve only to publish it, and differ each time. */
+static StoredCopy *keep_frames(CopyStore *store, const struct kernel_copy *whole, size_t size)
+{
+    StoredCopy head = {.size = MIN(size, sizeof *whole + whole->frame_count * sizeof(uint64_t))};
+    StoredCopy *copy = keep(store, &head, whole);
+    if (copy) {
+        struct kernel_copy *frames = (struct kernel_copy *)copy->words;
+        frames->byte_count = frames->in_system_call = 0;
+    }
+    return copy;
+}
+
 StoredCopy *copy_store_add(CopyStore *store, const struct record_header *record, size_t size)
 {
+    if (record->kind == RECORD_KERNEL_COPY && store->bytes > store->max_bytes / 8 &&
+        ++store->kernel_copies % KERNEL_COPIES_PER_WHOLE != 0)
+        return keep_frames(store, (const struct kernel_copy *)record, size);
     uint32_t slot = slot_of(record, size);
     StoredCopy *model = store->models[slot];
     if (store->bytes > PLAIN_BYTES && find_changes(store, model, (const uint64_t *)record, size))

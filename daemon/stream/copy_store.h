@@ -20,5 +20,5 @@ void copy_store_free(CopyStore *store);
 StoredCopy *copy_store_add(CopyStore *store, const struct record_header *record, size_t size);
 void copy_store_remove(CopyStore *store, StoredCopy *copy);
 
-/* The record as it was added, until the store is next called. */
+/* The record, until the store is next called. A kernel stack may have lost all but its frames. */
 void *copy_store_read(CopyStore *store, StoredCopy *copy);
