@@ -114,7 +114,7 @@ static void append_queued(GString *text, const ChainPart *part)
         g_string_append(text, ", which was idle");
     } else if (part->shares && part_has_timed_holders(part)) {
         append_timed_holders(text, part);
-    } else if (holder) {
+    } else if (holder && part->shares) {
         g_string_append(text, ", which ");
         append_thread(text, holder);
         if (thread_is_recorded(holder))
@@ -181,7 +181,7 @@ char *part_sentence(const ChainPart *part)
     else
         g_string_append(text, fixed[part->kind]);
     g_autofree char *cgroup =
-        part->kind == PART_THROTTLED ? process_cgroup(part->thread->process) : NULL;
+        part->thread && part->kind == PART_THROTTLED ? process_cgroup(part->thread->process) : NULL;
     if (cgroup && !g_str_equal(cgroup, "/"))
         g_string_append_printf(text, " (%s)", cgroup);
     return g_string_free(text, false);

@@ -35,7 +35,7 @@ struct StallDetector {
 };
 
 /* A StallSink that passes a stall on to the detector's. */
-void detector_emit(void *detector, const Stall *stall);
+void detector_emit(void *context, const Stall *stall);
 
 static inline const Role *role_of(const Watch *watch)
 {
