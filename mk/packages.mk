@@ -10,7 +10,7 @@ PACKAGES_languages := binutils cargo default-jdk-headless g++ golang-go libc6-db
 	librust-tokio-dev nodejs python3 rustc
 # What the server needs. Its own package is only unpacked.
 PACKAGES_clickhouse := clickhouse-common curl iproute2 openssl
-PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod elfutils lld mold musl-tools \
+PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod dwz elfutils lld mold musl-tools \
 	xz-utils bats bats-assert bats-support chromium groff-base iproute2 jq libcap2-bin mount \
 	e2fsprogs netcat-openbsd postgresql-15 babeltrace2 protobuf-compiler systemtap-sdt-dev \
 	$(PACKAGES_clickhouse)

@@ -15,10 +15,6 @@ has_only_exported_names() {
     waits_through '["nanosleep", "inner_call", "chain\\+0x[0-9a-f]+", "outer_call", "main"]'
 }
 
-warns_that() {
-    check 'report.stack_problems | expect($text; any(.detail // "" | contains($text)))' --arg text "$1"
-}
-
 build_id_path() {
     readelf -n "$1" | sed -nE 's|.*Build ID: (..)(.*)|.build-id/\1/\2.debug|p'
 }

@@ -33,6 +33,8 @@ typedef struct Walk {
     AddressSpace *space;
     uint64_t time_ns;
     uint64_t settled_ns; /* of all the code that it has passed */
+    bool has_met_folded_code;
+    GPtrArray *sites; /* if not NULL, gets each that is found */
 } Walk;
 
 /* What a change has taken out of a space. */
@@ -172,6 +174,9 @@ static bool find_site(void *context, uint64_t address, const CodeSite **site)
     walk->settled_ns = MAX(walk->settled_ns, mapping->settled_ns);
     ModulePlace place = {walk->space->pid, mapping->start, mapping->end, walk->time_ns};
     *site = module_site(mapping->module, address - mapping->bias, &place);
+    walk->has_met_folded_code |= *site && site_is_folded(*site);
+    if (walk->sites && *site)
+        g_ptr_array_add(walk->sites, (void *)*site);
     return *site != NULL;
 }
 
@@ -194,11 +199,46 @@ static const UnwindRule *read_rule(void *context, uint64_t address, bool is_retu
     return code_reader_rule(reader, &question);
 }
 
+/* The sites are in the order of the stack, but a walk may look at some that it leaves out. */
+static const TraceStack *name_folded_frames(const TraceStack *stack, const GPtrArray *sites)
+{
+    g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func(trace_release);
+    const CodeSite *const *next = (const CodeSite *const *)sites->pdata;
+    const CodeSite *const *end = next + sites->len;
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        const CodeSite *const *own = next;
+        while (own < end && (*own)->frames[0] != stack->frames[i])
+            own++;
+        next = own < end ? own + 1 : next;
+        bool has_caller = own + 1 < end && i + 1 < stack->depth && site_is_folded(*own) &&
+                          own[1]->frames[0] == stack->frames[i + 1];
+        g_ptr_array_add(frames, has_caller ? (void *)site_frame_called_by(own[0], own[1])
+                                           : trace_ref(stack->frames[i]));
+    }
+    return trace_stack_intern(&(TraceStack){.end = stack->end,
+                                            .depth = stack->depth,
+                                            .frames = (const TraceFrame *const *)frames->pdata});
+}
+
+/* Few stacks have folded code, so only those are walked again to note their sites. */
+static bool unwind_folded(const CodeMap *code, const StackCopy *copy, Unwound *unwound)
+{
+    g_autoptr(GPtrArray) sites = ((Walk *)code->context)->sites = g_ptr_array_new();
+    trace_unref(unwound->stack);
+    if (!unwind_stack(code, copy, unwound))
+        return false;
+    const TraceStack *marked = unwound->stack;
+    unwound->stack = name_folded_frames(marked, sites);
+    trace_unref(marked);
+    return true;
+}
+
 bool address_space_unwind(AddressSpace *space, const StackCopy *copy, Unwound *unwound)
 {
     Walk walk = {.space = space, .time_ns = copy->time_ns};
     CodeMap code = {find_site, contains, &walk, read_rule};
-    if (!unwind_stack(&code, copy, unwound))
+    if (!unwind_stack(&code, copy, unwound) ||
+        (walk.has_met_folded_code && !unwind_folded(&code, copy, unwound)))
         return false;
     unwound->repeatable &= copy->time_ns >= walk.settled_ns;
     space->has_met_unknown_code |= unwound->stack->end == STACK_CUT_UNMAPPED;

@@ -21,6 +21,14 @@
 #define DELETED_SUFFIX " (deleted)"
 #define MODIFIED "the file was modified after it was mapped"
 
+static const char *const dwarf_gaps[DWARF_GAP_COUNT] = {
+    [DWARF_GAP_TOO_LARGE] = "its DWARF is too large to read while recording",
+    [DWARF_GAP_SPLIT] = "its DWARF is split into .dwo files, which are not read",
+    [DWARF_GAP_SHARED_FILE] = "the file that dwz has split off from its DWARF was not found",
+    [DWARF_GAP_UNREADABLE] =
+        "its DWARF is corrupt, or compressed with zstd, which takes elfutils 0.189",
+};
+
 struct Modules {
     void (*answered)(void *context);
     void *context;
@@ -67,12 +75,16 @@ typedef struct Site {
     CodeSite code;
     bool used; /* since the cache was last trimmed */
     Modules *modules;
+    char *callee;     /* of the call that it is in, or NULL */
+    uint32_t *folded; /* as in WorkerAnswer */
+    size_t folded_count;
     const TraceFrame *frames[];
 } Site;
 
 static size_t site_bytes(const Site *site)
 {
-    size_t bytes = sizeof(Site);
+    size_t bytes =
+        sizeof(Site) + strlen(site->callee ?: "") + site->folded_count * sizeof *site->folded;
     for (size_t i = 0; i < site->code.frame_count; i++) {
         const TraceFrame *frame = site->frames[i];
         bytes += sizeof *frame + strlen(frame->function ?: "") + strlen(frame->file ?: "");
@@ -86,6 +98,8 @@ static void site_free(void *data)
     site->modules->site_bytes -= site_bytes(site);
     for (size_t i = 0; i < site->code.frame_count; i++)
         trace_unref(site->frames[i]);
+    g_free(site->callee);
+    g_free(site->folded);
     g_free(site);
 }
 
@@ -118,6 +132,9 @@ static Site *add_site(Module *module, uint64_t offset, const WorkerAnswer *answe
                  .rule = answer->rule},
         .used = true,
         .modules = module->modules,
+        .callee = g_strdup(text_at(answer, answer->callee)),
+        .folded = g_memdup2(answer->folded, answer->folded_count * sizeof *answer->folded),
+        .folded_count = answer->folded_count,
     };
     for (size_t i = 0; i < count; i++) {
         AnswerName name = answer->name_count ? answer->names[i] : (AnswerName){0};
@@ -135,6 +152,23 @@ static Site *add_site(Module *module, uint64_t offset, const WorkerAnswer *answe
     module->modules->site_bytes += site_bytes(site);
     g_hash_table_insert(module->sites, GSIZE_TO_POINTER(offset), site);
     return site;
+}
+
+bool site_is_folded(const CodeSite *site)
+{
+    return ((const Site *)site)->folded_count && site->frame_count == 1;
+}
+
+const TraceFrame *site_frame_called_by(const CodeSite *folded, const CodeSite *caller)
+{
+    const Site *site = (const Site *)folded;
+    const char *callee = ((const Site *)caller)->callee;
+    const TraceFrame *frame = site->frames[0];
+    for (size_t i = 0; callee && i < site->folded_count; i++)
+        if (site->folded[i] == g_str_hash(callee))
+            return trace_frame_intern(&(TraceFrame){
+                .function = callee, .module = frame->module, .offset = frame->offset});
+    return trace_ref(frame);
 }
 
 static gboolean site_has_aged(G_GNUC_UNUSED void *offset, void *data, G_GNUC_UNUSED void *context)
@@ -315,8 +349,8 @@ static void take_answer(Module *module, const WorkerAnswer *answer)
     module->fingerprint = answer->fingerprint;
     if (!module->build_id && *answer->build_id)
         module->build_id = g_strdup(answer->build_id);
-    if (answer->too_much_dwarf && !module->file.warning)
-        target_file_set_warning(&module->file, "its DWARF is too large to read while recording");
+    if (!module->file.warning)
+        target_file_set_warning(&module->file, dwarf_gaps[answer->dwarf_gap]);
     if (module->file.missed_debug_file && !module->retry_ns)
         plan_retry(module);
     add_site(module, module->modules->asked_offset, answer);

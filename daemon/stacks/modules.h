@@ -55,6 +55,13 @@ typedef struct ModulePlace {
 /* NULL if the worker has yet to answer. A site lasts until the main loop or modules_tidy runs. */
 const CodeSite *module_site(Module *module, uint64_t offset, const ModulePlace *place);
 
+/* Whether a site that module_site() has given is in code that several functions were folded into.
+ */
+bool site_is_folded(const CodeSite *site);
+
+/* A new reference to its frame, under the name by which `caller` calls it if that is known. */
+const TraceFrame *site_frame_called_by(const CodeSite *folded, const CodeSite *caller);
+
 /* A handle of its file, as file_handle.h has them, for the caller to close; or -1. */
 int module_open_file(Module *module, const ModulePlace *place);
 

@@ -33,8 +33,10 @@ static GPtrArray *list_paths(const StrippedFile *file)
         g_ptr_array_add(paths, g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug",
                                                file->build_id, file->build_id + 2));
     const char *link = file->debug_link;
-    if (*link && !strchr(link, '/')) {
-        g_autofree char *directory = g_path_get_dirname(file->path);
+    g_autofree char *directory = g_path_get_dirname(file->path);
+    if (*link && file->seeks_shared_file && g_path_is_absolute(directory)) {
+        g_ptr_array_add(paths, g_canonicalize_filename(link, directory));
+    } else if (*link && !strchr(link, '/')) {
         g_ptr_array_add(paths, g_build_filename(directory, link, NULL));
         g_ptr_array_add(paths, g_build_filename(directory, ".debug", link, NULL));
         g_ptr_array_add(paths, g_build_filename(DEBUG_DIRECTORY, directory, link, NULL));

@@ -12,6 +12,7 @@ typedef struct StrippedFile {
     const struct stat *status;
     const char *build_id;
     const char *debug_link;
+    bool seeks_shared_file; /* the last two are then those of a file that dwz has split off */
 } StrippedFile;
 
 DebugSearch *debug_search_new(const StrippedFile *file);

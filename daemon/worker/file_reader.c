@@ -255,8 +255,9 @@ static void seek_debug_file(FileReader *reader, const WorkerAnswer *answer)
     if (reader->search && kind == reader->sought) {
         debug_search_reject(reader->search, answer->problem);
     } else {
-        DebugSearch *search = debug_search_new(&(StrippedFile){
-            reader->pid, file->path, &file->held.status, answer->build_id, answer->debug_link});
+        DebugSearch *search = debug_search_new(
+            &(StrippedFile){reader->pid, file->path, &file->held.status, answer->build_id,
+                            answer->debug_link, kind == DEBUG_FILE_SHARED});
         debug_search_free(reader->search);
         reader->search = search;
         reader->sought = kind;

@@ -6,6 +6,9 @@
 
 static bool has_valid_names(const WorkerAnswer *answer)
 {
+    if (answer->callee >= sizeof answer->text || answer->folded_count > MAX_FOLDED_FUNCTIONS ||
+        answer->dwarf_gap >= DWARF_GAP_COUNT)
+        return false;
     if (answer->name_count > MAX_ANSWER_NAMES || answer->text[sizeof answer->text - 1] != '\0')
         return false;
     for (size_t i = 0; i < answer->name_count; i++)

@@ -13,6 +13,7 @@
 #define WORKER_SOCKET 0
 
 #define MAX_ANSWER_NAMES 64
+#define MAX_FOLDED_FUNCTIONS 256
 
 typedef enum RequestKind {
     REQUEST_GREET,      /* the answer has a `problem` if the worker could not confine itself */
@@ -24,6 +25,7 @@ typedef enum RequestKind {
 
 typedef enum DebugFileKind {
     DEBUG_FILE_SEPARATE,
+    DEBUG_FILE_SHARED, /* what dwz has split off from several files */
     DEBUG_FILE_KINDS,
 } DebugFileKind;
 
@@ -76,12 +78,15 @@ typedef struct WorkerAnswer {
     uint8_t wants; /* a WantedFile, instead of all that follows */
 
     uint64_t fingerprint; /* of the contents; never 0 */
-    uint8_t too_much_dwarf;
+    uint8_t dwarf_gap;    /* a DwarfGap */
     uint8_t name_count;
     uint64_t bias;
     UnwindRule rule;
     AnswerName
         names[MAX_ANSWER_NAMES]; /* outermost first, so it is inlined calls that do not fit */
+    uint16_t callee;             /* in `text`: what a call that ends at the offset calls */
+    uint16_t folded_count;
+    uint32_t folded[MAX_FOLDED_FUNCTIONS]; /* g_str_hash() of each function that has this code */
     char text[12 << 10];
 } WorkerAnswer;
 

@@ -74,6 +74,13 @@ ParsedFile *parsed_files_find(ParsedFiles *files, uint64_t id)
     return place;
 }
 
+static WantedFile shared_file_if_any(const ElfFile *elf)
+{
+    g_autofree char *build_id = NULL;
+    return elf_file_shared_link(elf, &build_id) ? WANTS_DEBUG_FILE + DEBUG_FILE_SHARED
+                                                : WANTS_NOTHING;
+}
+
 ParsedFile *parsed_files_add(ParsedFiles *files, const WorkerRequest *request, int fd,
                              GError **error)
 {
@@ -90,16 +97,18 @@ ParsedFile *parsed_files_add(ParsedFiles *files, const WorkerRequest *request, i
         .last_use = ++files->uses,
         .elf = elf,
         .fingerprint = elf_file_fingerprint(elf),
-        .wants =
-            !request->without_dwarf && elf_file_lacks_dwarf(elf) ? WANTS_DEBUG_FILE : WANTS_NOTHING,
     };
+    if (!request->without_dwarf)
+        place->wants = elf_file_lacks_dwarf(elf) ? WANTS_DEBUG_FILE : shared_file_if_any(elf);
     return place;
 }
 
 bool parsed_file_offer(ParsedFile *file, int fd, GError **error)
 {
-    if (fd >= 0 && !elf_file_add_debug_file(file->elf, fd, error))
+    bool is_separate = file->wants == WANTS_DEBUG_FILE;
+    if (fd >= 0 &&
+        !(is_separate ? elf_file_add_debug_file : elf_file_add_shared_file)(file->elf, fd, error))
         return false;
-    file->wants = WANTS_NOTHING;
+    file->wants = is_separate ? shared_file_if_any(file->elf) : WANTS_NOTHING;
     return true;
 }

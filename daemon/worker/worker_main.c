@@ -22,9 +22,16 @@ static uint16_t add_string(WorkerAnswer *answer, size_t *used, const char *strin
     return offset;
 }
 
-static void add_names(WorkerAnswer *answer, const GArray *names)
+static void add_names(WorkerAnswer *answer, ElfFile *elf, uint64_t address)
 {
+    g_autoptr(GArray) names = elf_file_names(elf, address);
+    g_autoptr(GPtrArray) folded = elf_file_folded_functions(elf, address);
+    for (guint i = 0; folded && i < MIN(folded->len, MAX_FOLDED_FUNCTIONS); i++)
+        answer->folded[answer->folded_count++] = g_str_hash(folded->pdata[i]);
+
     size_t used = 1;
+    g_autofree char *callee = elf_file_callee(elf, address + 1);
+    answer->callee = add_string(answer, &used, callee);
     while (answer->name_count < MIN(names->len, MAX_ANSWER_NAMES) &&
            sizeof answer->text - used >= 2 * (size_t)MAX_STRING_BYTES) {
         const CodeName *name = &g_array_index(names, CodeName, names->len - 1 - answer->name_count);
@@ -33,6 +40,16 @@ static void add_names(WorkerAnswer *answer, const GArray *names)
         added->file = add_string(answer, &used, name->file);
         added->line = name->line;
     }
+}
+
+static void describe_wanted(WorkerAnswer *answer, const ElfFile *elf)
+{
+    g_autofree char *build_id = NULL;
+    const char *link = answer->wants == WANTS_DEBUG_FILE ? elf_file_debug_link(elf)
+                                                         : elf_file_shared_link(elf, &build_id);
+    g_strlcpy(answer->debug_link, link ?: "", sizeof answer->debug_link);
+    if (build_id)
+        g_strlcpy(answer->build_id, build_id, sizeof answer->build_id);
 }
 
 static bool describe(ParsedFiles *files, const WorkerRequest *request, int fd, WorkerAnswer *answer,
@@ -52,7 +69,7 @@ static bool describe(ParsedFiles *files, const WorkerRequest *request, int fd, W
                     !parsed_file_offer(file, fd, error);
     answer->wants = file->wants;
     if (file->wants) {
-        g_strlcpy(answer->debug_link, elf_file_debug_link(elf) ?: "", sizeof answer->debug_link);
+        describe_wanted(answer, elf);
         return !rejected;
     }
 
@@ -63,9 +80,8 @@ static bool describe(ParsedFiles *files, const WorkerRequest *request, int fd, W
     }
     answer->rule = elf_file_rule(elf, request->offset);
     answer->bias = elf_file_bias(elf, request->offset);
-    g_autoptr(GArray) names = elf_file_names(elf, request->offset + answer->bias);
-    add_names(answer, names);
-    answer->too_much_dwarf = elf_file_has_too_much_dwarf(elf);
+    add_names(answer, elf, request->offset + answer->bias);
+    answer->dwarf_gap = elf_file_dwarf_gap(elf);
     return true;
 }
 

@@ -1,7 +1,5 @@
 #include "lib/symbols/debug_info.h"
 
-#include "lib/symbols/dwarf_names.h"
-
 #include <elfutils/libdwelf.h>
 
 struct DebugInfo {
@@ -72,10 +70,16 @@ static bool is_within_limits(const DebugInfo *info)
            info->inflated_bytes <= info->limits.inflated_bytes;
 }
 
-bool debug_info_is_too_large(const DebugInfo *info)
+DwarfGap debug_info_gap(const DebugInfo *info)
 {
-    return (info->opened && !is_within_limits(info)) ||
-           (info->names && dwarf_names_are_partial(info->names));
+    if (!info->opened || !info->has_units)
+        return DWARF_GAP_NONE;
+    if (!is_within_limits(info))
+        return DWARF_GAP_TOO_LARGE;
+    /* libdw passes over a section that it cannot inflate. */
+    if (dwarf_nextcu(info->dwarf, 0, &(Dwarf_Off){0}, NULL, NULL, NULL, NULL) != 0)
+        return DWARF_GAP_UNREADABLE;
+    return info->names ? dwarf_names_gap(info->names) : DWARF_GAP_NONE;
 }
 
 /* Rules alone are cheap to read, however much lies beside them, unless that has to be inflated. */
@@ -85,6 +89,12 @@ static Dwarf *open_dwarf(DebugInfo *info)
         info->dwarf = dwarf_begin_elf(info->elf, DWARF_C_READ, NULL);
     info->opened = true;
     return info->dwarf;
+}
+
+void debug_info_share(DebugInfo *info, DebugInfo *shared)
+{
+    if (open_dwarf(info) && open_dwarf(shared))
+        dwarf_setalt(info->dwarf, shared->dwarf);
 }
 
 Dwarf_CFI *debug_info_frames(DebugInfo *info)
@@ -108,4 +118,9 @@ void debug_info_name(DebugInfo *info, uint64_t address, GArray *names)
 const char *debug_info_source_name(DebugInfo *info, uint64_t address)
 {
     return open_names(info) ? dwarf_names_source_name(info->names, address) : NULL;
+}
+
+char *debug_info_callee(DebugInfo *info, uint64_t return_address)
+{
+    return open_names(info) ? dwarf_names_callee(info->names, return_address) : NULL;
 }

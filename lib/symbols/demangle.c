@@ -12,3 +12,8 @@ char *demangle(const char *symbol)
     char *name = cplus_demangle(bare, DMGL_AUTO);
     return name ? name : g_steal_pointer(&bare);
 }
+
+bool symbol_is_mangled(const char *symbol)
+{
+    return g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_R");
+}

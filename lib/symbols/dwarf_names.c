@@ -23,7 +23,7 @@ struct DwarfNames {
     GArray *units;          /* of Range, sorted */
     GHashTable *functions;  /* the same for the functions of a unit, by its offset */
     GHashTable *first_sure; /* the lowest address with a reliable line, by the unit's offset */
-    bool partial;
+    DwarfGap gap;
 };
 
 static void add_ranges(GArray *ranges, Dwarf_Die *die)
@@ -72,7 +72,7 @@ DwarfNames *dwarf_names_new(Dwarf *dwarf, uint64_t max_unit_bytes)
          dwarf_nextcu(dwarf, start, &end, &header_bytes, NULL, NULL, NULL) == 0; start = end) {
         Dwarf_Die unit;
         if (end - start > max_unit_bytes)
-            dwarf_names->partial = true;
+            dwarf_names->gap = DWARF_GAP_TOO_LARGE;
         else if (dwarf_offdie(dwarf, start + header_bytes, &unit))
             add_ranges(dwarf_names->units, &unit);
     }
@@ -90,9 +90,9 @@ void dwarf_names_free(DwarfNames *dwarf_names)
     g_free(dwarf_names);
 }
 
-bool dwarf_names_are_partial(const DwarfNames *dwarf_names)
+DwarfGap dwarf_names_gap(const DwarfNames *dwarf_names)
 {
-    return dwarf_names->partial;
+    return dwarf_names->gap;
 }
 
 static bool is_named_scope(int tag)
@@ -194,7 +194,7 @@ static char *name_of(Dwarf_Die *function)
         dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute)
             ?: dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute));
     /* In C it is an assembler's alias, such as __GI___libc_read. */
-    if (symbol && (g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_R")))
+    if (symbol && symbol_is_mangled(symbol))
         return demangle(symbol);
     const char *name = dwarf_diename(function);
     return name ? qualify(function, name) : NULL;
@@ -263,6 +263,12 @@ void dwarf_names_find(DwarfNames *dwarf_names, uint64_t address, GArray *names)
     if (!find_die(dwarf_names->dwarf, dwarf_names->units, address, &unit))
         return;
     bool in_function = find_function(dwarf_names, &unit, address, &scope);
+    /* The lines are here, but any of them may be that of an inlined call, which is not. */
+    if (!in_function &&
+        (dwarf_hasattr(&unit, DW_AT_dwo_name) || dwarf_hasattr(&unit, DW_AT_GNU_dwo_name))) {
+        dwarf_names->gap = DWARF_GAP_SPLIT;
+        return;
+    }
     CodeName name = {.function = in_function ? name_of(&scope) : NULL};
     for (int depth = 0; in_function && depth < MAX_NESTING && enter_code(&scope, address);
          depth++) {
@@ -271,9 +277,12 @@ void dwarf_names_find(DwarfNames *dwarf_names, uint64_t address, GArray *names)
         set_call_position(&name, &unit, &scope);
         g_array_prepend_val(names, name);
         name = (CodeName){.function = name_of(&scope)};
-        /* The name is in a file that dwz has split off, so the chain ends at the call. */
-        if (!name.function)
+        /* The name is in a file that dwz has split off, and half a chain would pass for whole. */
+        if (!name.function) {
+            dwarf_names->gap = DWARF_GAP_SHARED_FILE;
+            g_array_set_size(names, 0);
             return;
+        }
     }
     Dwarf_Line *row = find_row(dwarf_names, &unit, address);
     int line;
@@ -288,4 +297,35 @@ const char *dwarf_names_source_name(DwarfNames *dwarf_names, uint64_t address)
     bool is_found = find_die(dwarf_names->dwarf, dwarf_names->units, address, &unit) &&
                     find_function(dwarf_names, &unit, address, &function);
     return is_found ? dwarf_diename(&function) : NULL;
+}
+
+/* DWARF 5 took call sites over from a GNU extension, and renamed their attributes. */
+static bool find_callee(Dwarf_Die *call, uint64_t return_address, Dwarf_Die *callee)
+{
+    bool is_gnu = dwarf_tag(call) == DW_TAG_GNU_call_site;
+    Dwarf_Attribute attribute;
+    Dwarf_Addr address;
+    return (is_gnu || dwarf_tag(call) == DW_TAG_call_site) &&
+           dwarf_formaddr(
+               dwarf_attr(call, is_gnu ? DW_AT_low_pc : DW_AT_call_return_pc, &attribute),
+               &address) == 0 &&
+           address == return_address &&
+           dwarf_formref_die(
+               dwarf_attr(call, is_gnu ? DW_AT_abstract_origin : DW_AT_call_origin, &attribute),
+               callee);
+}
+
+char *dwarf_names_callee(DwarfNames *dwarf_names, uint64_t return_address)
+{
+    uint64_t address = return_address - 1;
+    Dwarf_Die unit, scope, child, callee;
+    bool has_scope = find_die(dwarf_names->dwarf, dwarf_names->units, address, &unit) &&
+                     find_function(dwarf_names, &unit, address, &scope);
+    for (int depth = 0; has_scope && depth < MAX_NESTING; depth++) {
+        for (int end = dwarf_child(&scope, &child); !end; end = dwarf_siblingof(&child, &child))
+            if (find_callee(&child, return_address, &callee))
+                return name_of(&callee);
+        has_scope = enter_code(&scope, address);
+    }
+    return NULL;
 }

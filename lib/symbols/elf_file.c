@@ -2,6 +2,7 @@
 
 #include "lib/arch/code.h"
 #include "lib/symbols/demangle.h"
+#include "lib/symbols/folding.h"
 
 #include <elfutils/libdwelf.h>
 #include <sys/mman.h>
@@ -11,10 +12,8 @@
 #define MAX_BUILD_ID_BYTES 64
 #define MAX_SUMMED_BYTES (8 << 20)
 
-static char *read_build_id(Elf *elf)
+static char *format_build_id(const void *bytes, ssize_t size)
 {
-    const void *bytes;
-    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
     if (size <= 0 || size > MAX_BUILD_ID_BYTES)
         return NULL;
     GString *hex = g_string_new(NULL);
@@ -29,7 +28,10 @@ ElfFile *elf_file_open_limited(int fd, DwarfLimits limits, GError **error)
     if (!elf_image_map(&file->image, fd, error))
         return NULL;
     file->limits = limits;
-    file->build_id = read_build_id(file->image.elf);
+    const void *id = NULL;
+    ssize_t id_size = dwelf_elf_gnu_build_id(file->image.elf, &id);
+    file->build_id = format_build_id(id, id_size);
+    file->by_folding_linker = folding_linker_made(&file->image);
     file->symbols = symbol_table_new(file->image.elf);
     file->eh_frame = dwarf_getcfi_elf(file->image.elf);
     file->debug_info = debug_info_new(&file->image, limits);
@@ -44,17 +46,18 @@ ElfFile *elf_file_open(int fd, GError **error)
 
 void elf_file_free(ElfFile *file)
 {
-    for (ElfFile *next; file; file = next) {
-        next = file->debug_file;
-        mini_debug_free(file->mini_debug);
-        g_free(file->go);
-        debug_info_free(file->debug_info);
-        symbol_table_free(file->symbols);
-        dwarf_cfi_end(file->eh_frame);
-        elf_end(file->image.elf);
-        g_free(file->build_id);
-        g_free(file);
-    }
+    if (!file)
+        return;
+    elf_file_free(file->debug_file);
+    mini_debug_free(file->mini_debug);
+    g_free(file->go);
+    debug_info_free(file->debug_info);
+    elf_file_free(file->shared_file);
+    symbol_table_free(file->symbols);
+    dwarf_cfi_end(file->eh_frame);
+    elf_end(file->image.elf);
+    g_free(file->build_id);
+    g_free(file);
 }
 
 void elf_file_know_runtimes(ElfFile *file, const RuntimeKnowledge *runtimes)
@@ -96,9 +99,9 @@ bool elf_file_lacks_dwarf(const ElfFile *file)
     return !debug_info_is_present(best_debug_info(file));
 }
 
-bool elf_file_has_too_much_dwarf(const ElfFile *file)
+DwarfGap elf_file_dwarf_gap(const ElfFile *file)
 {
-    return debug_info_is_too_large(best_debug_info(file));
+    return debug_info_gap(best_debug_info(file));
 }
 
 static bool is_same_build(const ElfFile *file, const ElfFile *debug_file)
@@ -119,6 +122,29 @@ bool elf_file_add_debug_file(ElfFile *file, int fd, GError **error)
         return fail(error, ERROR_CORRUPT, "it is from another build");
     elf_file_free(file->debug_file);
     file->debug_file = g_steal_pointer(&debug_file);
+    return true;
+}
+
+/* The section holds the path, a NUL and the build id. */
+const char *elf_file_shared_link(const ElfFile *file, char **build_id)
+{
+    Extent link = elf_image_section(&(file->debug_file ?: file)->image, ".gnu_debugaltlink");
+    const uint8_t *end = link.size ? memchr(link.bytes, '\0', link.size) : NULL;
+    *build_id = end ? format_build_id(end + 1, link.bytes + link.size - (end + 1)) : NULL;
+    return *build_id ? (const char *)link.bytes : NULL;
+}
+
+bool elf_file_add_shared_file(ElfFile *file, int fd, GError **error)
+{
+    g_autoptr(ElfFile) shared = elf_file_open_limited(fd, file->limits, error);
+    if (!shared)
+        return false;
+    g_autofree char *build_id = NULL;
+    if (file->shared_file || !elf_file_shared_link(file, &build_id) ||
+        g_strcmp0(build_id, shared->build_id) != 0)
+        return fail(error, ERROR_CORRUPT, "it is from another build");
+    debug_info_share(best_debug_info(file), shared->debug_info);
+    file->shared_file = g_steal_pointer(&shared);
     return true;
 }
 
@@ -151,6 +177,39 @@ static bool precedes_signal_return(const ElfFile *file, uint64_t address)
     return elf_image_is_native(&file->image) && code_precedes_signal_return(&code, address);
 }
 
+static SymbolTable *fullest_symbols(const ElfFile *file)
+{
+    bool has_more = file->debug_file && symbol_table_is_full(file->debug_file->symbols);
+    return has_more ? file->debug_file->symbols : file->symbols;
+}
+
+/*
+ * A label reaches to the next symbol, but stripping may have taken that away. So it never names a
+ * function that unwind rules show to start later, and in a stripped table it needs rules of its
+ * own.
+ */
+static const char *find_label(const ElfFile *file, uint64_t address)
+{
+    SymbolTable *table = fullest_symbols(file);
+    Symbol label = symbol_table_find_label(table, address);
+    if (!label.name)
+        return NULL;
+    Extent function = elf_image_function(&file->image, address);
+    bool has_begun_since = function.address > label.start && function.address <= address;
+    bool is_bounded = function.address == label.start && extent_holds(&function, address, 1);
+    return is_bounded || (symbol_table_is_full(table) && !has_begun_since) ? label.name : NULL;
+}
+
+GPtrArray *elf_file_folded_functions(ElfFile *file, uint64_t address)
+{
+    return folding_candidates(fullest_symbols(file), address, file->by_folding_linker);
+}
+
+char *elf_file_callee(ElfFile *file, uint64_t return_address)
+{
+    return debug_info_callee(best_debug_info(file), return_address);
+}
+
 GArray *elf_file_names(ElfFile *file, uint64_t address)
 {
     GArray *names = code_names_new();
@@ -161,12 +220,19 @@ GArray *elf_file_names(ElfFile *file, uint64_t address)
         return names;
     }
 
+    /* DWARF describes only the copy that was kept, whose lines and inlined calls are its own. */
+    g_autoptr(GPtrArray) candidates = elf_file_folded_functions(file, address);
+    if (candidates)
+        return g_array_append_vals(names, &(CodeName){.function = folding_name(candidates)}, 1);
+
     debug_info_name(best_debug_info(file), address, names);
     g_array_set_size(names, MAX(names->len, 1));
     /* DWARF has a function's name in the source, which in libc is seldom the one that is called. */
     const char *symbol = elf_file_symbol(file, address).name;
+    CodeName *outermost = &g_array_index(names, CodeName, names->len - 1);
+    if (!symbol && !outermost->function)
+        symbol = find_label(file, address);
     if (symbol) {
-        CodeName *outermost = &g_array_index(names, CodeName, names->len - 1);
         g_free(outermost->function);
         outermost->function = demangle(symbol);
     }

@@ -33,11 +33,17 @@ const char *elf_file_debug_link(const ElfFile *file);
 /* Whether neither the file nor a debug file that was added to it has DWARF. */
 bool elf_file_lacks_dwarf(const ElfFile *file);
 
-/* Whether the limits have kept DWARF from being read. */
-bool elf_file_has_too_much_dwarf(const ElfFile *file);
+DwarfGap elf_file_dwarf_gap(const ElfFile *file);
 
 /* Takes further names and rules from a separate debug file, unless that is of another build. */
 bool elf_file_add_debug_file(ElfFile *file, int fd, GError **error);
+
+/* The path of the file that dwz has split off from its DWARF, or NULL. Sets that file's build id.
+ */
+const char *elf_file_shared_link(const ElfFile *file, char **build_id);
+
+/* Takes the names in that file, unless it is another. Any separate debug file must come first. */
+bool elf_file_add_shared_file(ElfFile *file, int fd, GError **error);
 
 /* RULE_UNSUPPORTED throughout a file of another machine. */
 UnwindRule elf_file_rule(ElfFile *file, uint64_t offset);
@@ -53,6 +59,12 @@ uint64_t elf_file_bias(const ElfFile *file, uint64_t offset);
  * be a binary or its separate debug file.
  */
 GArray *elf_file_names(ElfFile *file, uint64_t address);
+
+/* The names of the functions that share the code at an address, if they are several; or NULL. */
+GPtrArray *elf_file_folded_functions(ElfFile *file, uint64_t address);
+
+/* The function that the call which returns to an address calls, if DWARF says; or NULL. */
+char *elf_file_callee(ElfFile *file, uint64_t return_address);
 
 /* Gives the pages that have been read back to the kernel, which keeps them in its cache. */
 void elf_file_release_pages(const ElfFile *file);

@@ -13,8 +13,10 @@ struct ElfFile {
     SymbolTable *symbols;
     Dwarf_CFI *eh_frame;
     DebugInfo *debug_info;
-    GoTable *go;         /* or NULL */
-    ElfFile *debug_file; /* or NULL */
+    GoTable *go;          /* or NULL */
+    ElfFile *debug_file;  /* or NULL */
+    ElfFile *shared_file; /* what dwz has split off, or NULL */
+    bool by_folding_linker;
     bool mini_debug_sought;
     MiniDebug *mini_debug;
 };

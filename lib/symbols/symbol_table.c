@@ -18,6 +18,8 @@ struct SymbolTable {
     size_t strings_section;
     const Elf64_Sym *symbols;
     size_t symbol_count;
+    bool is_full;
+    bool lacks_labels; /* as a search for one has found */
     unsigned scans;
     GArray *sorted; /* of Entry, or NULL */
 };
@@ -40,6 +42,7 @@ SymbolTable *symbol_table_new(Elf *elf)
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     if (data && data->d_buf && data->d_type == ELF_T_SYM) {
         table->elf = elf;
+        table->is_full = header.sh_type == SHT_SYMTAB && header.sh_info > 1;
         table->strings_section = header.sh_link;
         table->symbols = data->d_buf;
         table->symbol_count = data->d_size / sizeof(Elf64_Sym);
@@ -80,22 +83,35 @@ typedef struct Search {
     uint64_t address;
     Symbol best;
     uint64_t obscurity;
+    FunctionVisitor visit; /* for a second search, which knows `best` */
+    void *context;
 } Search;
 
-static void consider(const SymbolTable *table, const Elf64_Sym *symbol, Search *search)
+static const char *name_of(const SymbolTable *table, const Elf64_Sym *symbol)
 {
-    if (symbol->st_value > search->address || symbol->st_value < search->best.start ||
-        end_of(symbol) <= search->address || !is_function(symbol))
-        return;
-    const char *name = elf_strptr(table->elf, table->strings_section, symbol->st_name);
-    if (!name || !*name)
-        return;
+    return elf_strptr(table->elf, table->strings_section, symbol->st_name) ?: "";
+}
+
+static void keep_if_better(Search *search, const Elf64_Sym *symbol, const char *name)
+{
     uint64_t score = obscurity(symbol, name);
     if (!search->best.name || symbol->st_value > search->best.start || score < search->obscurity ||
         (score == search->obscurity && strcmp(name, search->best.name) < 0)) {
         search->best = (Symbol){name, symbol->st_value, symbol->st_size};
         search->obscurity = score;
     }
+}
+
+static void consider(const SymbolTable *table, const Elf64_Sym *symbol, Search *search)
+{
+    if (symbol->st_value > search->address || symbol->st_value < search->best.start ||
+        end_of(symbol) <= search->address || !is_function(symbol))
+        return;
+    const char *name = name_of(table, symbol);
+    if (*name && search->visit)
+        search->visit(search->context, name, symbol);
+    else if (*name)
+        keep_if_better(search, symbol, name);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -137,23 +153,77 @@ static void search_sorted(const SymbolTable *table, Search *search)
         consider(table, entries[low].symbol, search);
 }
 
-Symbol symbol_table_find(SymbolTable *table, uint64_t address)
+static void run_search(SymbolTable *table, Search *search)
 {
     if (!table->sorted && ++table->scans > SCANS_BEFORE_SORTING)
         table->sorted = sort_functions(table);
-
-    Search search = {.address = address};
     if (table->sorted)
-        search_sorted(table, &search);
+        search_sorted(table, search);
     else
         for (size_t i = 0; i < table->symbol_count; i++)
-            consider(table, &table->symbols[i], &search);
+            consider(table, &table->symbols[i], search);
+}
+
+Symbol symbol_table_find(SymbolTable *table, uint64_t address)
+{
+    Search search = {.address = address};
+    run_search(table, &search);
     return search.best;
 }
 
-static const char *name_of(const SymbolTable *table, const Elf64_Sym *symbol)
+void symbol_table_each_at(SymbolTable *table, uint64_t address, FunctionVisitor visit,
+                          void *context)
 {
-    return elf_strptr(table->elf, table->strings_section, symbol->st_name) ?: "";
+    Search search = {address, symbol_table_find(table, address), 0, visit, context};
+    if (search.best.name)
+        run_search(table, &search);
+}
+
+static bool is_label(const Elf64_Sym *symbol)
+{
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    return !symbol->st_size && symbol->st_shndx != SHN_UNDEF && symbol->st_shndx < SHN_LORESERVE &&
+           (type == STT_NOTYPE || type == STT_FUNC);
+}
+
+/* NASM calls a label inside a function FUNCTION.LABEL, and Arm marks kinds of bytes with a '$'. */
+static bool is_minor_label(const Elf64_Sym *symbol, const char *name)
+{
+    return !*name || *name == '$' ||
+           (ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE && strchr(name, '.'));
+}
+
+static bool is_in_code_with(const SymbolTable *table, const Elf64_Sym *symbol, uint64_t address)
+{
+    GElf_Shdr section;
+    return gelf_getshdr(elf_getscn(table->elf, symbol->st_shndx), &section) &&
+           (section.sh_flags & SHF_EXECINSTR) && address - section.sh_addr < section.sh_size;
+}
+
+Symbol symbol_table_find_label(SymbolTable *table, uint64_t address)
+{
+    Search search = {.address = address};
+    uint64_t sized_end = 0;
+    bool has_labels = false;
+    for (size_t i = 0; !table->lacks_labels && i < table->symbol_count; i++) {
+        const Elf64_Sym *symbol = &table->symbols[i];
+        has_labels |= is_label(symbol);
+        if (symbol->st_value > address)
+            continue;
+        if (symbol->st_size && is_function(symbol))
+            sized_end = MAX(sized_end, end_of(symbol));
+        else if (symbol->st_value >= search.best.start && is_label(symbol) &&
+                 is_in_code_with(table, symbol, address) &&
+                 !is_minor_label(symbol, name_of(table, symbol)))
+            keep_if_better(&search, symbol, name_of(table, symbol));
+    }
+    table->lacks_labels = !has_labels;
+    return search.best.start >= sized_end ? search.best : (Symbol){0};
+}
+
+bool symbol_table_is_full(const SymbolTable *table)
+{
+    return table->is_full;
 }
 
 void symbol_table_each(const SymbolTable *table, FunctionVisitor visit, void *context)

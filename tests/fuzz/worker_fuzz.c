@@ -57,6 +57,8 @@ WorkerUsage worker_usage(G_GNUC_UNUSED const Worker *worker)
 
 static MappingInfo mapping = {.start = CODE_START, .end = CODE_START + SMALLEST_PAGE_BYTES};
 
+static bool is_answered;
+
 static void answer_with(Cursor patches)
 {
     g_autofree WorkerAnswer *answer = g_new0(WorkerAnswer, 1);
@@ -66,8 +68,10 @@ static void answer_with(Cursor patches)
         memcpy((char *)answer + offset, patch.next,
                MIN(cursor_left(&patch), sizeof *answer - offset));
     }
-    while (!impostor.is_asked)
+    for (is_answered = false; !impostor.is_asked && !is_answered;)
         g_main_context_iteration(NULL, true);
+    if (is_answered)
+        return;
     impostor.is_asked = false;
     if (worker_answer_is_valid(answer))
         impostor.callback(impostor.context, answer, NULL);
@@ -77,6 +81,7 @@ static void answer_with(Cursor patches)
 
 static void on_answered(G_GNUC_UNUSED void *context)
 {
+    is_answered = true;
 }
 
 void fuzz_one(Cursor input)
@@ -134,10 +139,12 @@ void fuzz_set_up(void)
         {.build_id = "c0ffee", .name_count = 2, .names = {{1, 6, 7}, {6}}, .text = "\0main\0a.c"},
         {.build_id = "c0ffee", .debug_link = "program.debug", .wants = WANTS_DEBUG_FILE},
         {.wants = WANTS_FILE},
+        {.debug_link = "../program.debug", .wants = WANTS_DEBUG_FILE + DEBUG_FILE_SHARED},
+        {.name_count = 1, .callee = 1, .folded_count = 2, .text = "\0main"},
         {.problem = "not an ELF file"},
-        {.too_much_dwarf = true, .bias = SMALLEST_PAGE_BYTES, .rule.kind = RULE_ROOT},
+        {.dwarf_gap = DWARF_GAP_TOO_LARGE, .bias = SMALLEST_PAGE_BYTES, .rule.kind = RULE_ROOT},
     };
-    answers[0].rule = unwind_rule_for_frame_pointer();
+    answers[0].rule = answers[4].rule = unwind_rule_for_frame_pointer();
     for (size_t i = 0; i < G_N_ELEMENTS(answers); i++) {
         GString *seed = g_string_new(NULL);
         put_answer(seed, &answers[i]);

@@ -38,6 +38,10 @@ waits_through() {
            | expect("waits through \($chain)"; $count > 0)' --argjson chain "$1"
 }
 
+warns_that() {
+    check 'report.stack_problems | expect($text; any(.detail // "" | contains($text)))' --arg text "$1"
+}
+
 all_waits_are_whole() {
     check 'each(5; recorded("switch_out") | select(.state == "sleeping").stack;
                 expect("a whole stack"; is_whole))'

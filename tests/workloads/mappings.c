@@ -181,7 +181,7 @@ static void run_churn(void)
 
 static void run_unload(void)
 {
-    alternate_libraries(1, 50 * NS_PER_MS);
+    alternate_libraries(1, 300 * NS_PER_MS);
 }
 
 /* The library is mapped from the start, but its code runs only after a second SIGUSR1. */
