@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
+#include "bpf/return_probes.h"
 #include "bpf/ring.h"
 
 /* How far above sp a copy looks, absent pages included. */
@@ -270,6 +271,7 @@ static __always_inline __u32 send_user_copy(const struct hook *hook, struct task
     if (reason != REASON_FOUND)
         copy->registers[REGISTER_IP] = ip_without_uprobe(task, regs);
     copy_stacks(scratch, task, reason);
+    undo_return_probes(copy, task);
 
     __u64 size = sizeof *copy + scratch->used;
     barrier_var(size);

@@ -64,6 +64,14 @@ judge_steps() {
     samples_are '^spin' 'spin;step;repeat;fiber'
 }
 
+@test "samples and waits under another tool's return probes are whole" {
+    ROUNDS=2000000 start_workload assembly return-probe
+    sample_until spin
+    samples_are '^spin;' "spin;probed;$TO_ROOT"
+    check 'each(20; recorded("switch_out") | select(.state == "sleeping" and calls("sleep_for"));
+                .stack | runs_through(["sleep_for;probed;step;repeat", "main"]))'
+}
+
 @test "assembly in a Node.js addon keeps its callers" {
     gcc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -shared -fPIC -o addon.node \
         "$REPOSITORY/tests/workloads/runtimes/addon.c"

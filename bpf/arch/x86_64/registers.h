@@ -15,13 +15,33 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct return_instance {
+    unsigned long stack; /* where the return address was */
+    unsigned long orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct mm_struct___machine {
+    struct uprobes_state uprobes_state;
+};
+
 struct uprobe_task {
+    struct return_instance *return_instances;
     unsigned long vaddr;
     unsigned long xol_vaddr;
 };
 
 /* CO-RE ignores the suffix, so this is the task_struct's part that other files do not read. */
 struct task_struct___machine {
+    struct mm_struct___machine *mm;
     struct uprobe_task *utask;
     struct thread_struct thread;
 };

@@ -33,7 +33,7 @@ static __always_inline __u64 ip_without_uprobe(const struct task_struct *task,
 {
     __u64 ip = regs->ip;
     const struct task_struct___machine *current = (const void *)task;
-    if (!bpf_core_field_exists(current->utask) || !breakpoint_way)
+    if (!bpf_core_field_exists(current->utask))
         return ip;
     const struct uprobe_task *probed = current->utask;
     if (probed && ip - probed->xol_vaddr < UPROBE_SLOT_BYTES)
@@ -41,10 +41,40 @@ static __always_inline __u64 ip_without_uprobe(const struct task_struct *task,
 
     /* sp is 8 modulo 16 at an entry or a return, but not once a push has been emulated. */
     __u8 code[3];
-    if (regs->sp % 16 != 8 || way_into_kernel(regs) != breakpoint_way ||
+    if (!breakpoint_way || regs->sp % 16 != 8 || way_into_kernel(regs) != breakpoint_way ||
         bpf_probe_read_user(code, sizeof code, (const void *)(ip - 2)) || code[1] != BREAKPOINT)
         return ip;
     /* Some compilers pad functions with breakpoints. */
     bool is_entry = ip % CODE_ALIGNMENT == 0 && (code[0] == BREAKPOINT || code[2] == BREAKPOINT);
     return is_entry ? ip : ip - 1;
+}
+
+/* The innermost call whose return address the kernel has replaced, or NULL. */
+static __always_inline const struct return_instance *
+pending_return_probes(const struct task_struct *task)
+{
+    const struct task_struct___machine *thread = (const void *)task;
+    if (!bpf_core_field_exists(thread->utask) || !thread->utask)
+        return NULL;
+    return BPF_CORE_READ(thread, utask, return_instances);
+}
+
+/* It is the first slot of the page in which the kernel runs copies of probed instructions. */
+static __always_inline __u64 return_trampoline(const struct task_struct *task)
+{
+    const struct task_struct___machine *thread = (const void *)task;
+    return BPF_CORE_READ(thread, mm, uprobes_state.xol_area, vaddr);
+}
+
+/* Moves a thread that is in the trampoline on to where `call` returns. That pushes up to 3 words.
+ */
+static __always_inline void
+leave_return_trampoline(__u64 *registers, const struct return_instance *call, __u64 trampoline)
+{
+    __u64 sp = BPF_CORE_READ(call, stack) + CALL_PUSH_BYTES;
+    if (registers[REGISTER_IP] - trampoline < UPROBE_SLOT_BYTES &&
+        sp - registers[REGISTER_SP] <= 3 * sizeof sp) {
+        registers[REGISTER_IP] = BPF_CORE_READ(call, orig_ret_vaddr);
+        registers[REGISTER_SP] = sp;
+    }
 }
