@@ -37,7 +37,7 @@ judge_steps() {
 @test "a rule is followed whatever its registers and operations, unless the code contradicts it" {
     start_workload assembly stated
     sample_until cfa_
-    samples_are '^(cfa_|keeps_|understated)' "(keeps_scratch;cfa_in_scratch|cfa_[a-z_]+|understated);$TO_ROOT"
+    samples_are '^(cfa_|keeps_|understated)' "(keeps_scratch;)?(cfa_[a-z_]+|understated[a-z_]*);$TO_ROOT"
 }
 
 @test "a moved return address and a frame behind an indirect jump give no false caller" {

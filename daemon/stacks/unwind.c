@@ -262,8 +262,12 @@ static bool follow_rule(Walk *walk, const UnwindRule *rule)
         return false;
     if (rule->is_inferred)
         return is_code(walk, walk->ip - 1) || stop_unrepeatably(walk, STACK_CUT_NO_RULE);
-    /* A coroutine library that plants no return address under a first function leaves a zero. */
-    return walk->ip != 0 || rule->kind != RULE_CALL || stop(walk, STACK_WHOLE);
+    /*
+     * Some coroutine libraries put a zero under a first function. So does assembly that pushes one
+     * and does not say so, but its rule states no frame.
+     */
+    return walk->ip != 0 || rule->kind != RULE_CALL || unwind_rule_is_frameless(rule) ||
+           stop(walk, STACK_WHOLE);
 }
 
 /* Some prologues and epilogues take the return address off the stack for a moment. */

@@ -16,7 +16,7 @@ bool code_place_of(const Extent *code, uint64_t byte, CodePlace *place);
 /* RULE_CALL, RULE_FRAME_POINTER if only that much is shown, or else RULE_NONE. */
 UnwindRule code_flow_rule(const Extent *code, CodePlace place);
 
-/* Corrects a stated rule where a short path to the return, within `function`, contradicts it. */
+/* Corrects a stated rule where the instructions of its `function` contradict it. */
 void code_flow_check_rule(const Extent *function, CodePlace place, UnwindRule *rule);
 
 /* Whether each path from the address ends in a trap, or runs off `code` just after a call. */

@@ -12,3 +12,8 @@ bool unwind_rule_is_valid(const UnwindRule *rule)
             return false;
     return true;
 }
+
+bool unwind_rule_is_frameless(const UnwindRule *rule)
+{
+    return rule->cfa.base == REGISTER_SP && !rule->cfa.load && rule->cfa.offset == CALL_PUSH_BYTES;
+}

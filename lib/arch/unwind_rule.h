@@ -61,6 +61,9 @@ typedef struct UnwindRule {
 /* Whether following the rule stays within the arrays that it indexes. */
 bool unwind_rule_is_valid(const UnwindRule *rule);
 
+/* Whether the CFA is where it is at a function's first instruction. */
+bool unwind_rule_is_frameless(const UnwindRule *rule);
+
 /* The rule for a frame whose CFA is `base + offset`, with the return address just below. */
 UnwindRule unwind_rule_for_call(unsigned base, int32_t offset);
 

@@ -76,8 +76,7 @@ static bool has_frame(ElfFile *file, uint64_t address)
 {
     uint64_t offset = elf_image_from(&file->image, address).bytes - file->image.bytes;
     UnwindRule rule = elf_file_rule(file, offset);
-    return rule.kind == RULE_CALL &&
-           (rule.cfa.base != REGISTER_SP || rule.cfa.offset != CALL_PUSH_BYTES);
+    return rule.kind == RULE_CALL && !unwind_rule_is_frameless(&rule);
 }
 
 /* Whether a piece starts there that can be called, unlike a cold part. */

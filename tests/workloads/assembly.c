@@ -15,7 +15,8 @@
 /* Each takes a count of rounds to spin for. */
 typedef void Kernel(long rounds);
 Kernel bare_pushes, bare_aligned, bare_subtracts, bare_calls, bare_tail_call, cfa_in_scratch,
-    cfa_indexed, cfa_branching, understated, Builtins_MovesReturn, Builtins_BehindJump;
+    cfa_indexed, cfa_branching, understated, understated_call, Builtins_MovesReturn,
+    Builtins_BehindJump;
 void call_on_stack(void (*function)(void), char *top);
 
 #define FUNCTION(name, body)                                                                       \
@@ -54,6 +55,7 @@ __asm__(".pushsection .text\n"
              SPIN "lea (%rsp,%r9,8), %rsp; .cfi_def_cfa %rsp, 32; add $24, %rsp;"
              ".cfi_def_cfa %rsp, 8; ret; .cfi_endproc")
     FUNCTION(understated, ".cfi_startproc; sub $8, %rsp;" STALE SPIN "add $8, %rsp; ret; .cfi_endproc")
+    FUNCTION(understated_call, ".cfi_startproc; push $0; call keeps_scratch; pop %rax; ret; .cfi_endproc")
 
     /* Two habits of V8's builtins. */
     FUNCTION(Builtins_MovesReturn, "pop %rcx; push %rax;" STALE SPIN "pop %rax; push %rcx; ret")
@@ -94,7 +96,8 @@ static void run_bare(void)
 
 static void run_stated(void)
 {
-    repeat((Kernel *[]){cfa_in_scratch, cfa_indexed, cfa_branching, understated, NULL});
+    repeat((Kernel *[]){cfa_in_scratch, cfa_indexed, cfa_branching, understated, understated_call,
+                        NULL});
 }
 
 static void run_builtins(void)

@@ -21,6 +21,10 @@
 #define MAX_STARTS_TRIED 3
 #define WORD_BYTES 8
 
+#define CALL_OPCODE 0xe8
+#define LEA_OPCODE 0x8d
+#define MODRM_FROM_IP 0x05
+
 #define NO_RULE ((UnwindRule){.kind = RULE_NONE})
 
 static bool same_cfa_register(const UnwindRule *a, const UnwindRule *b)
@@ -233,7 +237,15 @@ static UnwindRule rule_from_returns(PathSearch search, uint64_t address, Onward 
 
 /* From the function's start */
 
+/* Why an address is taken for the start of the function. */
+typedef enum StartKind {
+    START_STATED, /* by a symbol, by .eh_frame or by a prologue */
+    START_CALLED,
+    START_TAKEN, /* as an operand, which a label may be too */
+} StartKind;
+
 typedef struct SoFar {
+    StartKind start_kind;
     uint64_t goal;
     bool has_arrived;
     FrameState state; /* at the goal */
@@ -259,6 +271,14 @@ static bool visit_so_far(PathSearch *search, const Decoded *decoded, const Frame
         so_far->is_irregular |= (fp.base == REGISTER_SP && !fp.loads) ||
                                 (!state->has_called && !is_regular && sp.base < BASE_UNKNOWN);
     }
+    /* Where functions' bounds are unknown, padding after a call may be all that parts two of them.
+     */
+    Decoded next;
+    if (so_far->start_kind != START_STATED &&
+        decoded->instruction.mnemonic == ZYDIS_MNEMONIC_CALL &&
+        decode(search->code, decoded->end, &next) &&
+        next.instruction.mnemonic == ZYDIS_MNEMONIC_NOP)
+        return false;
     /* After a call, a prologue is that of the next function. */
     return !state->has_called || !sets_up_frame(decoded, state) ||
            value_equal(state->registers[REGISTER_SP], (Value){REGISTER_SP, .offset = -WORD_BYTES});
@@ -336,16 +356,16 @@ static Value present_value(const FrameState *state, Value cfa, Value wanted)
     return below_sp;
 }
 
-/* A start that `is_guess` may be a label, so it must return or align its calls as a function does.
- */
-static UnwindRule rule_from_start(const Extent *code, uint64_t start, uint64_t goal, bool is_guess)
+/* Code acts as a function if it returns as one does, or aligns its calls as one must. */
+static UnwindRule rule_from_start(const Extent *code, uint64_t start, uint64_t goal, StartKind kind)
 {
-    SoFar so_far = {.goal = goal};
+    SoFar so_far = {kind, goal};
     paths_follow(&(PathSearch){code, MAX_STEPS, true, true, visit_so_far, &so_far}, start);
     const FrameState *state = &so_far.state;
     bool acts_as_function =
         so_far.has_returned || (state->call_phases && calls_are_aligned(state->call_phases, 0));
-    if (!so_far.has_arrived || so_far.is_irregular || (is_guess && !acts_as_function))
+    if (!so_far.has_arrived || so_far.is_irregular || (kind == START_TAKEN && !acts_as_function) ||
+        (kind != START_STATED && !so_far.has_returned && !calls_are_aligned(state->call_phases, 0)))
         return NO_RULE;
 
     Value cfa = present_cfa(state);
@@ -359,29 +379,48 @@ static UnwindRule rule_from_start(const Extent *code, uint64_t start, uint64_t g
     return rule;
 }
 
-/* The nearest address up to `last` that some instruction calls or takes, or 0. */
-static uint64_t find_start(const Extent *code, uint64_t last, uint64_t lowest, bool *is_called)
+/* Four bytes of the code that would be a displacement to `target`, if they ended an instruction. */
+typedef struct Reference {
+    uint64_t target;
+    uint64_t end;
+    bool is_call;
+} Reference;
+
+static int compare_references(const void *a, const void *b)
 {
-    uint64_t start = 0;
-    for (size_t end = sizeof(int32_t); end <= code->size && code->size <= MAX_SEARCHED_BYTES;
-         end++) {
-        int32_t distance;
-        memcpy(&distance, code->bytes + end - sizeof distance, sizeof distance);
-        uint64_t after = code->address + end, target = after + distance;
-        Decoded decoded;
-        if (target - lowest > last - lowest || target <= start || distance == 0 ||
-            !decode(code, instruction_around(code, after - 1), &decoded) || decoded.end != after)
+    const Reference *first = a, *second = b;
+    if (first->target != second->target)
+        return first->target < second->target ? 1 : -1;
+    return second->is_call - first->is_call;
+}
+
+/* What may be a `call` or a `lea` of an address from `lowest` to `last`, the highest first. */
+static GArray *find_references(const Extent *code, uint64_t lowest, uint64_t last)
+{
+    GArray *references = g_array_new(false, false, sizeof(Reference));
+    int32_t distance;
+    for (size_t at = 2; at + sizeof distance <= code->size && code->size <= MAX_SEARCHED_BYTES;
+         at++) {
+        memcpy(&distance, code->bytes + at, sizeof distance);
+        uint64_t end = code->address + at + sizeof distance;
+        if (end + distance - lowest > last - lowest || distance == 0)
             continue;
-        ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
-        if (mnemonic == ZYDIS_MNEMONIC_CALL
-                ? direct_target(&decoded)
-                : mnemonic == ZYDIS_MNEMONIC_LEA &&
-                      relative_address(&decoded, decoded.operands + 1)) {
-            start = target;
-            *is_called = mnemonic == ZYDIS_MNEMONIC_CALL;
-        }
+        bool is_call = code->bytes[at - 1] == CALL_OPCODE;
+        if (is_call ||
+            (code->bytes[at - 2] == LEA_OPCODE && (code->bytes[at - 1] & 0xc7) == MODRM_FROM_IP))
+            g_array_append_vals(references, &(Reference){end + distance, end, is_call}, 1);
     }
-    return start;
+    g_array_sort(references, compare_references);
+    return references;
+}
+
+static bool is_instruction(const Extent *code, const Reference *reference)
+{
+    Decoded decoded;
+    return decode(code, instruction_around(code, reference->end - 1), &decoded) &&
+           decoded.end == reference->end &&
+           decoded.instruction.mnemonic ==
+               (reference->is_call ? ZYDIS_MNEMONIC_CALL : ZYDIS_MNEMONIC_LEA);
 }
 
 /* Code that a JIT has made is called from afar, so it is known by its prologue alone. */
@@ -391,7 +430,7 @@ static UnwindRule rule_from_nearest_prologue(const Extent *code, uint64_t lowest
     for (uint64_t start = goal; start-- > lowest && tries < MAX_STARTS_TRIED;) {
         if (!code_sets_up_frame(code, start))
             continue;
-        UnwindRule rule = rule_from_start(code, start, goal, false);
+        UnwindRule rule = rule_from_start(code, start, goal, START_STATED);
         if (rule.kind == RULE_CALL)
             return rule;
         tries++;
@@ -402,16 +441,22 @@ static UnwindRule rule_from_nearest_prologue(const Extent *code, uint64_t lowest
 static UnwindRule rule_so_far(const Extent *code, CodePlace place, uint64_t lowest)
 {
     if (place.function)
-        return rule_from_start(code, place.function, place.address, false);
-    uint64_t start = place.address + !place.is_return;
-    bool is_called = false;
-    for (unsigned tries = 0; tries < MAX_STARTS_TRIED && start > lowest; tries++) {
-        start = find_start(code, start - 1, lowest, &is_called);
-        UnwindRule rule = start ? rule_from_start(code, start, place.address, !is_called) : NO_RULE;
-        if (rule.kind != RULE_NONE)
-            return rule;
+        return rule_from_start(code, place.function, place.address, START_STATED);
+    g_autoptr(GArray) references =
+        find_references(code, lowest, MAX(lowest, place.address - place.is_return));
+    UnwindRule rule = NO_RULE;
+    uint64_t tried = 0;
+    for (guint i = 0, tries = 0;
+         i < references->len && tries < MAX_STARTS_TRIED && rule.kind == RULE_NONE; i++) {
+        const Reference *reference = &g_array_index(references, Reference, i);
+        if (reference->target == tried || !is_instruction(code, reference))
+            continue;
+        tried = reference->target;
+        tries++;
+        rule = rule_from_start(code, tried, place.address,
+                               reference->is_call ? START_CALLED : START_TAKEN);
     }
-    return NO_RULE;
+    return rule;
 }
 
 bool code_place_of(const Extent *code, uint64_t byte, CodePlace *place)
@@ -462,14 +507,17 @@ static bool is_plain_return(const UnwindRule *rule)
 
 void code_flow_check_rule(const Extent *function, CodePlace place, UnwindRule *rule)
 {
-    if (place.is_return)
-        return;
     Onward onward = {0};
-    UnwindRule proved =
-        rule_from_returns((PathSearch){function, STEPS_FOR_A_CHECK}, place.address, &onward);
+    UnwindRule proved = NO_RULE;
+    if (!place.is_return)
+        proved =
+            rule_from_returns((PathSearch){function, STEPS_FOR_A_CHECK}, place.address, &onward);
     /* swapcontext() keeps its first rule after it has moved to the other stack. */
-    if (onward.pushes_return_address && rule->cfa.offset == WORD_BYTES)
+    if (onward.pushes_return_address && unwind_rule_is_frameless(rule))
         rule->kind = RULE_UNSUPPORTED;
+    /* Assembly that marks where a function starts and ends, and no more, says this throughout. */
+    else if (proved.kind == RULE_NONE && unwind_rule_is_frameless(rule))
+        proved = rule_from_start(function, function->address, place.address, START_STATED);
     if (!is_plain_return(&proved))
         return;
     RegisterSet restored = 0;
