@@ -73,8 +73,8 @@ judge_steps() {
 }
 
 @test "assembly in a Node.js addon keeps its callers" {
-    gcc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -shared -fPIC -o addon.node \
-        "$REPOSITORY/tests/workloads/runtimes/addon.c"
+    gcc -D_GNU_SOURCE -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -shared -fPIC \
+        -o addon.node "$REPOSITORY/tests/workloads/runtimes/addon.c"
     start_workload node -e '
         const work = require("./addon.node");
         require("fs").writeSync(1, JSON.stringify({event: "ready"}) + "\n");

@@ -1,4 +1,5 @@
 /* A Node.js addon whose work is done in assembly that has no unwind rules and leaves rbp alone. */
+#include <sched.h>
 #include <stddef.h>
 
 int napi_create_function(void *environment, const char *name, size_t length,
@@ -19,6 +20,7 @@ static void *addon_work(__attribute__((unused)) void *environment,
                         __attribute__((unused)) void *call)
 {
     addon_step();
+    sched_getcpu(); /* so that it is linked with libc, as a real one is */
     return NULL;
 }
 
