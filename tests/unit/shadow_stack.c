@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #define MAX_INSTRUCTION_BYTES 15
+#define MAX_MOVED_BYTES 64
 #define FRAMES_IN_AN_EXAMPLE 5
 
 typedef struct Call {
@@ -111,6 +112,18 @@ static void note_return(const Judge *judge, Region *stack, guint index)
     g_array_set_size(stack->calls, index);
 }
 
+/* V8 moves a return address up the stack when it drops arguments. */
+static bool find_moved(const Judge *judge, Call *call, uint64_t sp)
+{
+    for (uint64_t slot = sp + sizeof sp; slot <= sp + MAX_MOVED_BYTES; slot += sizeof sp) {
+        if (peek(judge, slot) == call->return_address) {
+            call->slot = slot;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void note_step(const Judge *judge, const StackCopy *before, const StackCopy *now)
 {
     uint64_t ip = now->registers[REGISTER_IP], sp = now->registers[REGISTER_SP];
@@ -119,7 +132,8 @@ static void note_step(const Judge *judge, const StackCopy *before, const StackCo
     guint count = stack->calls->len;
     uint64_t top = sp == old_sp - sizeof top ? peek(judge, sp) : ip;
     if (top != ip && top - old_ip - 1 < MAX_INSTRUCTION_BYTES) {
-        while (count > 0 && call_at(stack, count - 1)->slot <= sp)
+        while (count > 0 && call_at(stack, count - 1)->slot <= sp &&
+               !find_moved(judge, call_at(stack, count - 1), sp))
             count--;
         g_array_append_vals(g_array_set_size(stack->calls, count), &(Call){top, sp}, 1);
         return;
