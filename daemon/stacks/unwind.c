@@ -34,7 +34,8 @@ typedef struct Walk {
     bool interrupted; /* the ip is the next instruction to run, not a return address */
     bool is_at_fiber_exit;
     bool is_generated;
-    RegisterSet known;                      /* the registers that can be recovered */
+    bool is_sp_doubtful; /* the callee was generated code, and was left by its frame pointer */
+    RegisterSet known;   /* the registers that can be recovered */
     Register registers[REGISTER_COUNT + 1]; /* the last is RULE_BASE_CFA */
 } Walk;
 
@@ -257,6 +258,7 @@ static bool follow_rule(Walk *walk, const UnwindRule *rule)
     for (unsigned i = 0; i < rule->value_count; i++)
         walk->registers[rule->values[i].target] = located[i];
     walk->known = known;
+    walk->is_sp_doubtful = walk->is_generated && rule->cfa.base == REGISTER_FP;
     walk->interrupted = rule->kind == RULE_SIGNAL;
     if (!take_return_address(walk))
         return false;
@@ -323,6 +325,19 @@ static bool follow_any_rule(Walk *walk, const UnwindRule *rule)
     return stop_unrepeatably(walk, STACK_CUT_NO_RULE);
 }
 
+/*
+ * HotSpot's interpreter extends its caller's frame, and so leaves sp lower than that code thinks.
+ * A rule that counts from sp is then believed only if the frame pointer leads to the same place.
+ */
+static bool is_sp_good_for(Walk *walk, const UnwindRule *rule)
+{
+    uint64_t sp, fp;
+    if (!walk->is_sp_doubtful || rule->kind != RULE_CALL || rule->cfa.base != REGISTER_SP)
+        return true;
+    return stack_address(walk, REGISTER_SP, &sp) && stack_address(walk, REGISTER_FP, &fp) &&
+           sp + rule->cfa.offset == fp + unwind_rule_for_frame_pointer().cfa.offset;
+}
+
 /* Reading a process's code is dear, so that is left for a frame that the stack leaves in doubt. */
 static bool leave_generated_code(Walk *walk)
 {
@@ -331,7 +346,10 @@ static bool leave_generated_code(Walk *walk)
     const CodeMap *code = walk->code;
     const UnwindRule *rule = code->read_rule(code->context, walk->ip, !walk->interrupted);
     walk->must_wait = !rule;
-    return rule && follow_any_rule(walk, rule);
+    if (!rule)
+        return false;
+    return is_sp_good_for(walk, rule) ? follow_any_rule(walk, rule)
+                                      : stop_unrepeatably(walk, STACK_CUT_NO_RULE);
 }
 
 /* Whether the thread at a RULE_CLONE is the new one. A signal may have interrupted either. */

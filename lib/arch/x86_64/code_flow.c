@@ -470,6 +470,14 @@ bool code_place_of(const Extent *code, uint64_t byte, CodePlace *place)
     return true;
 }
 
+static bool pops_frame_pointer_last(const UnwindRule *rule)
+{
+    for (const RuleValue *value = rule->values; value < rule->values + rule->value_count; value++)
+        if (value->target == REGISTER_FP)
+            return value->base == RULE_BASE_CFA && value->offset == -2 * WORD_BYTES;
+    return false;
+}
+
 UnwindRule code_flow_rule(const Extent *code, CodePlace place)
 {
     Onward onward = {.is_return = place.is_return};
@@ -483,6 +491,11 @@ UnwindRule code_flow_rule(const Extent *code, CodePlace place)
     if (by_return.cfa.base == REGISTER_FP)
         return by_return;
     uint64_t lowest = place.address - MIN(MAX_FUNCTION_BYTES, place.address - code->address);
+    if (place.is_return && !place.function && pops_frame_pointer_last(&by_return)) {
+        UnwindRule rule = rule_from_nearest_prologue(code, lowest, place.address);
+        if (rule.cfa.base == REGISTER_FP)
+            return rule;
+    }
     UnwindRule so_far = rule_so_far(code, place, lowest);
     if (contradict(&by_return, &so_far))
         return NO_RULE;
