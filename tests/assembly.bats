@@ -67,8 +67,12 @@ judge_steps() {
 @test "samples and waits under another tool's return probes are whole" {
     ROUNDS=2000000 start_workload assembly return-probe
     sample_until spin
-    samples_are '^spin;' "spin;probed;$TO_ROOT"
-    check 'each(20; recorded("switch_out") | select(.state == "sleeping" and calls("sleep_for"));
+    # The kernel replaces a return address a moment before it lists the true one.
+    check '[recorded("sample") | select(calls("spin")).stack] | (map(select(is_whole)) | length) / length
+           | at_least(0.97)'
+    check 'each(100; recorded("sample") | select(calls("spin")).stack | select(is_whole);
+                runs_through(["spin;probed;step;repeat", "main"])),
+           each(20; recorded("switch_out") | select(.state == "sleeping" and calls("sleep_for"));
                 .stack | runs_through(["sleep_for;probed;step;repeat", "main"]))'
 }
 
