@@ -47,7 +47,7 @@ int BPF_PROG(on_resident_change, struct mm_struct *memory, int counter)
  * lie there is then wrong. The tracepoint fires for any value in any tree, and for the pieces of
  * mappings that the call splits.
  */
-SEC("tp_btf/ma_write")
+SEC("?tp_btf/ma_write")
 int BPF_PROG(on_tree_write, const char *function, void *state, unsigned long pivot,
              const struct vm_area_struct *mapping)
 {

@@ -20,7 +20,7 @@ const KernelHelper kernel_helpers[] = {
 const char *const kernel_tracepoints[] = {
     "sched_switch",       "sched_waking",       "sched_wakeup", "sched_wakeup_new",
     "sched_migrate_task", "sched_process_exec", "task_newtask", "task_rename",
-    "cgroup_attach_task", "cpuhp_exit",         NULL,
+    "cgroup_attach_task", "cpuhp_exit",         "rss_stat",     NULL,
 };
 
 static bool is_initial_namespace(const char *path, ino_t initial)

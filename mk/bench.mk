@@ -65,3 +65,11 @@ bench-fleet: packages-bench-fleet
 
 $(BUILD)/tests/bench/fleet_load: $(BUILD)/tests/bench/fleet_load.o $(BUILD)/cli.a $(BUILD)/lib.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(call library_ldflags,$(CLI_LIBRARIES))
+
+# `make bench-baseline BASELINE=DIRECTORY` compares the costs of this build with those of another.
+
+.PHONY: bench-baseline
+bench-baseline: packages-bench
+	$(if $(BASELINE),,$(error Name another version's build directory: BASELINE=../old/build))
+	@$(MAKE) -s $(PARALLEL) all workloads
+	@$(BENCH_ENVIRONMENT) tests/bench/baseline $(BASELINE) $(filter $(BENCHMARKS_run),$(BENCHMARKS))

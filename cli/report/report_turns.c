@@ -22,6 +22,7 @@ void report_print_turns(const Report *report)
         table_cell(table, "%s", count_text(total->threads).text);
         table_cell(table, "%s", role);
     }
+    table_wrap_column(table, 8);
     table_print(table, 2);
     if (totals->len > report->top_threads)
         output_line("  (%s more)", count_text(totals->len - report->top_threads).text);
