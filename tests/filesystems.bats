@@ -97,6 +97,9 @@ stop_at() {
     attach_remote --span inner_call
     wait_until remote_calls inlined_call
     freeze "$SERVER"
+    # The next worker starts while the daemon has the probed file open.
+    # shellcheck disable=SC2046
+    kill -KILL $(pgrep -P "$DAEMON")
     another_stall_is_explained
     kill -KILL "$REMOTE"
     wait_until grep -q 'session afar has ended' daemon.err

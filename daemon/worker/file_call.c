@@ -120,12 +120,16 @@ static void run_call(void *data, G_GNUC_UNUSED void *context)
         g_idle_add_full(G_PRIORITY_DEFAULT, on_returned, call, NULL);
 }
 
+static void *start_pool(G_GNUC_UNUSED void *context)
+{
+    return g_thread_pool_new(run_call, NULL, -1, false, NULL);
+}
+
 /* Returns false if there is no thread for it yet. It then runs when one comes free. */
 static bool hand_over(FileCall *call)
 {
-    static GThreadPool *pool;
-    pool = pool ?: g_thread_pool_new(run_call, NULL, -1, false, NULL);
-    return g_thread_pool_push(pool, call, NULL);
+    static GOnce once = G_ONCE_INIT;
+    return g_thread_pool_push(g_once(&once, start_pool, NULL), call, NULL);
 }
 
 /* A call that merely waits for a CPU says nothing against its filesystem. */

@@ -37,5 +37,5 @@ bool file_call_wait(const FileWork *work);
 
 bool file_calls_are_stalled(uint64_t key);
 
-/* Closes an open file at once, however many other closes are waiting for their servers. */
+/* Closes an open file at once, however many other closes are waiting. Any thread may call it. */
 void file_call_close(int *fd);

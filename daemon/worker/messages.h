@@ -103,8 +103,8 @@ static inline size_t answer_size(const WorkerRequest *request)
 /* A file may have taken the worker over, so no part of an answer is used before this holds. */
 bool worker_answer_is_valid(const WorkerAnswer *answer);
 
-/* Room for the SCM_RIGHTS message that carries a descriptor. */
-typedef union DescriptorSpace {
-    char bytes[CMSG_SPACE(sizeof(int))];
-    struct cmsghdr header;
-} DescriptorSpace;
+/* Sends one packet, with a descriptor unless `fd` is -1. It never waits. */
+bool message_send(int socket, const void *bytes, size_t size, int fd);
+
+/* Waits for one packet of that size, and sets `fd` if a descriptor comes with it. */
+bool message_receive(int socket, void *bytes, size_t size, int *fd);

@@ -1,12 +1,11 @@
 #include "daemon/worker/worker.h"
 
-#include "daemon/worker/worker_main.h"
+#include "daemon/worker/spawner.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 
 #include <glib-unix.h>
 #include <poll.h>
-#include <spawn.h>
 
 #define ANSWER_TIMEOUT_MS 2000
 #define SEARCH_TIMEOUT_MS 20000
@@ -30,22 +29,6 @@ struct Worker {
 
 static gboolean on_readable(int socket, GIOCondition condition, void *data);
 
-/* The worker gets no environment, which may hold secrets, and no signals from the terminal. */
-static int spawn(pid_t *pid, int socket)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, socket, WORKER_SOCKET);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes,
-                             (char *[]){"dial9d", WORKER_ARGUMENT, NULL}, (char *[]){NULL});
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
-}
-
 static bool start(Worker *worker, GError **error)
 {
     int pair[2];
@@ -53,9 +36,8 @@ static bool start(Worker *worker, GError **error)
         return fail_errno(error, "cannot make a socket for the worker");
     AUTO_FD int ours = pair[0];
     AUTO_FD int theirs = pair[1];
-    pid_t pid;
-    errno = spawn(&pid, theirs);
-    if (errno != 0)
+    pid_t pid = spawn_worker(theirs);
+    if (pid < 0)
         return fail_errno(error, "cannot start the worker from /proc/self/exe");
 
     worker->pid = pid;
@@ -93,18 +75,7 @@ static void stop(Worker *worker)
 
 static bool send_request(const Worker *worker, WorkerRequest request, int fd)
 {
-    DescriptorSpace space = {0};
-    space.header.cmsg_len = CMSG_LEN(sizeof fd);
-    space.header.cmsg_level = SOL_SOCKET;
-    space.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&space.header), &fd, sizeof fd);
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&request, sizeof request},
-        .msg_iovlen = 1,
-        .msg_control = &space,
-        .msg_controllen = fd >= 0 ? sizeof space : 0,
-    };
-    return sendmsg(worker->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof request;
+    return message_send(worker->socket, &request, sizeof request, fd);
 }
 
 /* The kernel closes any descriptors that the worker sends. */

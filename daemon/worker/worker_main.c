@@ -85,28 +85,12 @@ static bool describe(ParsedFiles *files, const WorkerRequest *request, int fd, W
     return true;
 }
 
-static bool receive(WorkerRequest *request, int *fd)
-{
-    DescriptorSpace space;
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){request, sizeof *request},
-        .msg_iovlen = 1,
-        .msg_control = &space,
-        .msg_controllen = sizeof space,
-    };
-    if (TEMP_FAILURE_RETRY(recvmsg(WORKER_SOCKET, &message, 0)) != sizeof *request)
-        return false;
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(fd, CMSG_DATA(&space.header), sizeof *fd);
-    return true;
-}
-
 /* `unconfined` is why the worker must not parse anything, or NULL. */
 static bool serve(ParsedFiles *files, const GError *unconfined)
 {
     WorkerRequest request;
     AUTO_FD int fd = -1;
-    if (!receive(&request, &fd))
+    if (!message_receive(WORKER_SOCKET, &request, sizeof request, &fd))
         return false;
     if (request.kind == REQUEST_FORGET) {
         parsed_files_forget(files, request.file_id);

@@ -32,9 +32,14 @@ static int64_t search(SiteFinder *finder, Module *module, const char *function, 
     while (*count < 0)
         g_main_context_iteration(NULL, true);
     g_assert_cmpint(*count, ==, 1);
-    g_autofree char *children = NULL;
-    g_assert_true(g_file_get_contents("/proc/thread-self/children", &children, NULL, NULL));
-    return g_ascii_strtoll(strrchr(g_strchomp(children), ' '), NULL, 10);
+    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
+    for (const char *thread; (thread = g_dir_read_name(threads));) {
+        g_autofree char *path = g_strdup_printf("/proc/self/task/%s/children", thread);
+        g_autofree char *children = NULL;
+        if (g_file_get_contents(path, &children, NULL, NULL) && *children)
+            return g_ascii_strtoll(strrchr(g_strchomp(children), ' '), NULL, 10);
+    }
+    g_assert_not_reached();
 }
 
 UNWINDING_TEST(test_no_worker_answers_for_two_files)

@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/multi_uprobe.h"
 #include "daemon/kernel/perf_event.h"
+#include "daemon/worker/file_call.h"
 #include "lib/base/fd.h"
 
 #include <bpf/bpf.h>
@@ -37,7 +38,8 @@ typedef struct Closing {
 } Closing;
 
 /* These last as long as the daemon. */
-static GThreadPool *attaching_pool;
+static GHashTable
+    *attaching_pools; /* by device, so that a filesystem that hangs holds up no other */
 static GThreadPool *closing_pool;
 static int backlog; /* atomic */
 
@@ -145,7 +147,9 @@ static int attach(AttachJob *job)
 static void clear_job(void *data)
 {
     AttachJob *job = data;
-    fd_close(&job->lease_fd);
+    if (job->lease_fd >= 0)
+        fcntl(job->lease_fd, F_SETLEASE, F_UNLCK);
+    file_call_close(&job->lease_fd);
     g_atomic_int_add(&backlog, -(int)job->uprobes->len);
     g_array_unref(job->uprobes);
     g_array_unref(job->links);
@@ -193,11 +197,20 @@ static void close_program(void *fd)
     close(GPOINTER_TO_INT(fd));
 }
 
+static GThreadPool *attaching_pool_of(dev_t device)
+{
+    void *key = GSIZE_TO_POINTER(device);
+    if (!g_hash_table_contains(attaching_pools, key))
+        g_hash_table_insert(attaching_pools, key,
+                            g_thread_pool_new(run_attaching, NULL, 1, false, NULL));
+    return g_hash_table_lookup(attaching_pools, key);
+}
+
 AttachJob *attach_job_start(pid_t thread, int file_fd, const struct stat *status, GArray *uprobes,
                             bool is_multi)
 {
-    if (!attaching_pool) {
-        attaching_pool = g_thread_pool_new(run_attaching, NULL, 1, true, NULL);
+    if (!attaching_pools) {
+        attaching_pools = g_hash_table_new(NULL, NULL);
         closing_pool = g_thread_pool_new(run_closing, NULL, CLOSING_THREADS, false, NULL);
         (void)atexit(finish_closing);
     }
@@ -219,7 +232,7 @@ AttachJob *attach_job_start(pid_t thread, int file_fd, const struct stat *status
             g_hash_table_insert(job->programs, GINT_TO_POINTER(fd),
                                 GINT_TO_POINTER(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
     }
-    g_thread_pool_push(attaching_pool, g_atomic_rc_box_acquire(job), NULL);
+    g_thread_pool_push(attaching_pool_of(status->st_dev), g_atomic_rc_box_acquire(job), NULL);
     return job;
 }
 
