@@ -20,12 +20,14 @@ $(FUZZ_BUILD)/trigger_hit_fuzz: $(call instrumented,daemon/triggers/trigger_hit.
 $(FUZZ_BUILD)/perf_map_fuzz: $(call instrumented,daemon/stacks/runtimes/perf_map.c)
 $(FUZZ_BUILD)/go_table_fuzz: $(call instrumented,lib/symbols/go_*.c lib/symbols/elf_image.c \
 	lib/arch/$(MACHINE)/code.c)
+$(FUZZ_BUILD)/names_fuzz: $(call instrumented,lib/symbols/elf_file.c lib/symbols/symbol_table.c lib/symbols/folding.c)
 $(FUZZ_BUILD)/probe_sites_fuzz: $(call instrumented,lib/symbols/probe_sites.c lib/symbols/breakpoint.c \
 	lib/symbols/function_exits.c lib/symbols/usdt.c lib/arch/$(MACHINE)/*.c daemon/stacks/runtimes/tokio.c)
 $(FUZZ_BUILD)/code_flow_fuzz: $(call instrumented,lib/arch/*.c lib/arch/$(MACHINE)/*.c lib/symbols/cfi_expression.c)
 $(FUZZ_BUILD)/unwind_fuzz: $(call instrumented,daemon/stacks/unwind.c lib/arch/*.c)
 $(FUZZ_BUILD)/worker_fuzz: $(call instrumented,daemon/worker/messages.c daemon/stacks/modules.c \
-	daemon/stacks/debug_file.c daemon/stacks/unwind.c lib/arch/unwind_rule.c)
+	daemon/worker/debug_file.c daemon/worker/file_reader.c daemon/stacks/address_space.c \
+	daemon/stacks/unwind.c lib/arch/unwind_rule.c)
 
 $(FUZZ_PROGRAMS): $(FUZZ_BUILD)/%: $(FUZZ_BUILD)/tests/fuzz/%.o $(BUILD)/tests/fuzz/fuzz.o \
 		$(addprefix $(BUILD)/,unit.a daemon.a cli.a lib.a)
