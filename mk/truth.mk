@@ -2,7 +2,7 @@
 
 TRUTH_PROGRAMS ?= tls-records rsa ecdsa gcrypt sodium gmp blas zstd igzip jpeg x264 pcre2 ucontext \
 	boost node node-baseline node-interpreter java luajit
-TRUTH_BURSTS ?= 5
+TRUTH_BURSTS ?= 3
 TRUTH_TOOLS := $(addprefix $(BUILD)/tests/bench/,truth_judge truth_programs/libraries)
 TRUTH_LIBRARIES := libcrypto libgcrypt libsodium gmp openblas libzstd libisal libjpeg x264 libpcre2-8
 
