@@ -22,7 +22,7 @@ $(FUZZ_BUILD)/go_table_fuzz: $(call instrumented,lib/symbols/go_*.c lib/symbols/
 	lib/arch/$(MACHINE)/code.c)
 $(FUZZ_BUILD)/names_fuzz: $(call instrumented,lib/symbols/elf_file.c lib/symbols/symbol_table.c lib/symbols/folding.c)
 $(FUZZ_BUILD)/probe_sites_fuzz: $(call instrumented,lib/symbols/probe_sites.c lib/symbols/breakpoint.c \
-	lib/symbols/function_exits.c lib/symbols/usdt.c lib/arch/$(MACHINE)/*.c daemon/stacks/runtimes/tokio.c)
+	lib/symbols/function_exits.c lib/symbols/usdt.c lib/arch/$(MACHINE)/*.c daemon/stacks/runtimes/tables/tokio.c)
 $(FUZZ_BUILD)/code_flow_fuzz: $(call instrumented,lib/arch/*.c lib/arch/$(MACHINE)/*.c lib/symbols/cfi_expression.c)
 $(FUZZ_BUILD)/unwind_fuzz: $(call instrumented,daemon/stacks/unwind.c lib/arch/*.c)
 $(FUZZ_BUILD)/worker_fuzz: $(call instrumented,daemon/worker/messages.c daemon/stacks/modules.c \

@@ -1,6 +1,6 @@
 #include "daemon/worker/parsed_files.h"
 
-#include "daemon/stacks/runtimes/functions.h"
+#include "daemon/stacks/runtimes/tables/functions.h"
 
 #include <malloc.h>
 

@@ -1,5 +1,5 @@
 /* Reads an input as an ELF file, and asks its Go table for the names and rules of addresses. */
-#include "daemon/stacks/runtimes/functions.h"
+#include "daemon/stacks/runtimes/tables/functions.h"
 #include "lib/symbols/go_rules.h"
 #include "tests/fuzz/fuzz.h"
 

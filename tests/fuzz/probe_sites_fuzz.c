@@ -2,7 +2,7 @@
  * An input has three sections: a function's code and a USDT probe's operands, which go into an ELF
  * file that is then searched, and patches to the answer, as from a worker that has been taken over.
  */
-#include "daemon/stacks/runtimes/functions.h"
+#include "daemon/stacks/runtimes/tables/functions.h"
 #include "lib/base/fd.h"
 #include "lib/symbols/probe_sites.h"
 #include "tests/fuzz/fuzz.h"

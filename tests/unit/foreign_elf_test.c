@@ -1,5 +1,5 @@
 /* A file of another machine has names, but no rules and no probe sites. */
-#include "daemon/stacks/runtimes/functions.h"
+#include "daemon/stacks/runtimes/tables/functions.h"
 #include "lib/base/fd.h"
 #include "lib/symbols/probe_sites.h"
 

@@ -1,6 +1,6 @@
-#include "daemon/stacks/runtimes/functions.h"
+#include "daemon/stacks/runtimes/tables/functions.h"
 
-#include "daemon/stacks/runtimes/tokio.h"
+#include "daemon/stacks/runtimes/tables/tokio.h"
 
 #include <glib.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/stacks/runtimes/tokio.h"
+#include "daemon/stacks/runtimes/tables/tokio.h"
 
 #include <glib.h>
 
