@@ -105,6 +105,19 @@ daemon_cpu_ns() {
     assert [ $((after - between)) -lt $((15 * (between - before))) ]
 }
 
+children_have_mapped() {
+    (($(grep -c '"mapped"' workload.out) == 100))
+}
+
+@test "100 children that add to their parent's 10,000 mappings share them in the daemon" {
+    start_workload mappings forks
+    attach
+    run_workload
+    wait_until children_have_mapped
+    dial9ctl events test --type mark
+    [[ -n ${SANITIZED:-} ]] || status_is '.daemon.cost.heap_bytes | . > 0 and . < 24e6'
+}
+
 # is_named_after_the_move FUNCTION
 is_named_after_the_move() {
     dial9ctl events test --since "$(jq 'select(.event == "moved").time_ns' workload.out)" --json |

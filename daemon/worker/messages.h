@@ -77,9 +77,9 @@ typedef struct WorkerAnswer {
     char debug_link[256];
     uint8_t wants; /* a WantedFile, instead of all that follows */
 
-    uint64_t fingerprint; /* of the contents; never 0 */
-    uint8_t dwarf_gap;    /* a DwarfGap */
+    uint8_t dwarf_gap; /* a DwarfGap */
     uint8_t name_count;
+    uint64_t fingerprint; /* of the contents; never 0 */
     uint64_t bias;
     UnwindRule rule;
     AnswerName

@@ -24,7 +24,7 @@ typedef struct Image {
 } Image;
 
 #define CODE offsetof(Image, code)
-#define HOLDS(member) .sh_offset = offsetof(Image, member), .sh_size = sizeof((Image){0}.member)
+#define HOLDS(member) .sh_offset = offsetof(Image, member), .sh_size = sizeof empty_image.member
 
 static const Image empty_image = {
     .header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},

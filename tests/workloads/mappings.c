@@ -156,8 +156,8 @@ static void run_visits(void)
     }
 }
 
-/* As a JIT does: code comes and goes, at ever new addresses. */
-static void churn(int count)
+/* As a JIT does: at ever new addresses, each below the last. */
+static void map_code(int count, bool stays)
 {
     char *next = reserve(2 * PAGE_BYTES * count) + 2 * PAGE_BYTES * count;
     for (int i = 0; i < count; i++) {
@@ -165,18 +165,33 @@ static void churn(int count)
         require(mmap(next, PAGE_BYTES, PROT_READ | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == next,
                 "mmap");
-        munmap(next, 2 * PAGE_BYTES);
+        if (!stays)
+            munmap(next, 2 * PAGE_BYTES);
         if (i % 100 == 0)
             sleep_for(NS_PER_MS / 20);
     }
-    log_event("churned", "\"count\":%d", count);
+}
+
+static void map_and_stay(void)
+{
+    map_code(1, true);
+    log_event("mapped", "");
+    pause();
+}
+
+static void run_forks(void)
+{
+    map_code(10000, true);
+    for (int i = 0; i < 100; i++)
+        start_child(map_and_stay);
 }
 
 static void run_churn(void)
 {
-    churn(20000);
+    map_code(20000, false);
+    log_event("churned", "");
     wait_for_go();
-    churn(200000);
+    map_code(200000, false);
 }
 
 static void run_unload(void)
@@ -219,6 +234,7 @@ int main(int argc, char **argv)
         {"move", run_move},
         {"move-over", run_move_over},
         {"churn", run_churn},
+        {"forks", run_forks},
         {"unload", run_unload},
         {"two-places", run_two_places},
         {"visits", run_visits},

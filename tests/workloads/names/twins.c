@@ -10,6 +10,7 @@ static volatile int calls;
     {                                                                                              \
         usleep(2000);                                                                              \
     }                                                                                              \
+    void name(void);                                                                               \
     __attribute__((noinline)) void name(void)                                                      \
     {                                                                                              \
         helper();                                                                                  \
