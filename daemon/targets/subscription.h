@@ -5,6 +5,7 @@
 #include "daemon/base/procfs.h"
 #include "lib/config/session_options.h"
 #include "lib/events/event.h"
+#include "daemon/targets/exited_threads.h"
 
 typedef struct Subscription {
     void (*deliver)(void *context, const TraceEvent *event);
@@ -28,7 +29,7 @@ typedef struct Subscription {
     uint64_t process_changes;
     uint64_t switches; /* delivered or not */
     uint64_t work;     /* its part of counters_work() */
-
+    ExitedThreads exited;
 } Subscription;
 
 static inline bool subscription_wants_timeline(const Subscription *subscription)

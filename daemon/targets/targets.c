@@ -118,6 +118,8 @@ bool targets_apply_mode(Targets *targets, Process *process)
 void targets_remove_exited(Targets *targets, Thread *thread)
 {
     Process *process = thread->process;
+    for (unsigned i = 0; i < thread->session_count; i++)
+        exited_threads_add(&thread->sessions[i].subscription->exited, thread->sessions[i].thread, targets->time_ns);
     thread_table_remove(targets->threads, thread);
     if (!process->threads.length)
         drop_process(targets, process);
@@ -276,6 +278,7 @@ void targets_remove(Targets *targets, Subscription *subscription)
             targets_apply_mode(targets, processes->pdata[i]);
         }
     }
+    exited_threads_clear(&subscription->exited);
 }
 
 void targets_pass_end(Targets *targets)
