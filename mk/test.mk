@@ -15,7 +15,7 @@ TEST_ENVIRONMENT = BUILD=$(abspath $(BUILD)) DEB=$(abspath $(DEB))
 TEST_SERVERS := $(addprefix $(BUILD)/,promtool clickhouse-server)
 CONDA_SERVERS := $(BUILD)/minio
 
-.PHONY: test test-tools test-conda test-package test-vm vm-kernels
+.PHONY: test test-tools test-conda test-package test-vm test-power-cuts vm-kernels
 
 test-tools: workloads servers $(TEST_SERVERS) node-tools
 
@@ -35,6 +35,14 @@ test-package: packages-test-package
 test-vm: packages-test-vm
 	@$(MAKE) -s $(PARALLEL) $(DEB) all workloads vm-kernels
 	@$(TEST_ENVIRONMENT) KERNELS='$(VM_KERNELS)' tests/vm/run $(VM_TESTS)
+
+POWER_CUTS ?= 20
+test-power-cuts: packages-test-vm
+	@$(MAKE) -s $(PARALLEL) all workloads $(BUILD)/vm-disk/vmlinuz
+	@$(TEST_ENVIRONMENT) tests/vm/power-cuts $(BUILD)/vm-disk $(POWER_CUTS)
+
+$(BUILD)/vm-disk/vmlinuz: tests/vm/unpack-kernel
+	tests/vm/unpack-kernel $(KERNEL_PACKAGE_6.1) $(@D) virtio_blk crc32c_generic ext4
 
 vm-kernels: $(VM_KERNELS:%=$(BUILD)/vm/%/vmlinuz)
 
