@@ -180,7 +180,8 @@ static const TraceThread *holder_seen_by(CpuHolders *holders, const struct cpu_h
     const Thread *thread = thread_table_find(holders->context->threads, holder->tid);
     const TraceThread *recorded = thread_seen_by(thread, subscription);
     if (!recorded || recorded->born_ns > holder->last_ns)
-        recorded = exited_threads_find(&subscription->exited, holder->tid, holder->first_ns, holder->last_ns);
+        recorded = exited_threads_find(&subscription->exited, holder->tid, holder->first_ns,
+                                       holder->last_ns);
     if (recorded)
         return trace_ref(recorded);
     const Process *process =

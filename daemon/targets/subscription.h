@@ -3,9 +3,9 @@
 
 #include "bpf/shared.h"
 #include "daemon/base/procfs.h"
+#include "daemon/targets/exited_threads.h"
 #include "lib/config/session_options.h"
 #include "lib/events/event.h"
-#include "daemon/targets/exited_threads.h"
 
 typedef struct Subscription {
     void (*deliver)(void *context, const TraceEvent *event);

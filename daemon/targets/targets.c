@@ -119,7 +119,8 @@ void targets_remove_exited(Targets *targets, Thread *thread)
 {
     Process *process = thread->process;
     for (unsigned i = 0; i < thread->session_count; i++)
-        exited_threads_add(&thread->sessions[i].subscription->exited, thread->sessions[i].thread, targets->time_ns);
+        exited_threads_add(&thread->sessions[i].subscription->exited, thread->sessions[i].thread,
+                           targets->time_ns);
     thread_table_remove(targets->threads, thread);
     if (!process->threads.length)
         drop_process(targets, process);
