@@ -41,7 +41,7 @@ static const Advice no_build_id = {
 static const Advice kernel_unnamed = {"no_kernel_symbol", "the kernel gave no name for the code",
                                       "see 'dial9ctl doctor'"};
 static const Advice module_warning = {"module", "frames may lack lines and inlined calls",
-                                      "pass --debug-dir with the debug file of this build"};
+                                      "if a debug file is missing or too large, pass --debug-dir"};
 
 /* What one stack counts towards. */
 typedef struct Verdict {
