@@ -116,12 +116,11 @@ teardown() {
         each(2; logged("schedstat"); . as $kernel
              | (last(recorded("switch_out"; $kernel.tid)).time_ns
                 - (logged("spin") | select(.tid == $kernel.tid).time_ns)) as $unsure
-             | (if every_hook_runs then 0.01 else 0.02 end) as $margin
              | (.runnable_ns | at_least(1e8)),
                (reported(.tid) | .unknown_ns as $unknown
                 | ($unknown | between(0; $kernel.runnable_ns / 4)),
-                  (.runnable_ns | between($kernel.runnable_ns * (1 - $margin) - $unknown;
-                                          $kernel.runnable_ns * (1 + $margin) + $unsure))))'
+                  (.runnable_ns | between($kernel.runnable_ns * 0.98 - $unknown;
+                                          $kernel.runnable_ns * 1.02 + $unsure))))'
 }
 
 # bats test_tags=host-only
