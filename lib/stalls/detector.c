@@ -397,15 +397,26 @@ typedef struct Visiting {
     void *context;
 } Visiting;
 
+/* A watch learns of a new name only as the thread's next interval ends. */
+static bool stays_in_pool(const Watch *watch, const TraceThread *thread)
+{
+    if (watch->thread == thread)
+        return true;
+    g_autofree char *name = pool_name(thread);
+    return watch->pool && watch->thread->process == thread->process &&
+           g_str_equal(name, watch->pool->name);
+}
+
 static void visit_turn(void *context, void **note, const Interval *open)
 {
     const Visiting *visiting = context;
     const Watch *watch = *note;
-    if (!watch || watch->thread != open->thread || (!watch->turn.home && !watch->turn.born_ns))
+    if (!watch || (!watch->turn.home && !watch->turn.born_ns) ||
+        !stays_in_pool(watch, open->thread))
         return;
     Turn turn = watch->turn;
     turn.work.longest_stall_ns = wait_stalls_longest_ns(watch);
-    visiting->visit(visiting->context, watch->thread, &turn);
+    visiting->visit(visiting->context, open->thread, &turn);
 }
 
 void stall_detector_visit_turns(const StallDetector *detector, TurnVisitor visit, void *context)

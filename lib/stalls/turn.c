@@ -18,21 +18,10 @@
 #define GAP_CHANCE 1e-8
 #define DOUBTED_ROUNDS 8 /* makes a rate that comes from few rounds count for less */
 
-/* A turn of the usual code, under heavy load, is one piece only if its lack of rounds is this rare.
- */
+/* Under heavy load, a turn of the usual code is one piece only if so few rounds are this rare. */
 #define CROWDED_CHANCE 1e-3
 #define TELLING_SAMPLES 5
 #define RECENT_SAMPLES 1024
-
-typedef struct Loop {
-    uint64_t rounds;
-    double passes;      /* the same, but a visit to another callee, there and back, counts as one */
-    uint64_t period_ns; /* of the samples */
-    Work whole;         /* from the turn's start to the last round, less what has been reported */
-    Work longest;       /* the longest time between two rounds that has not been reported */
-    uint64_t longest_ns;
-    uint64_t reported_ns;
-} Loop;
 
 static void work_clear(Work *work)
 {
@@ -291,19 +280,32 @@ void turn_add_sample(Turn *turn, const TraceEvent *sample, StallSink sink, void 
     turn->short_rests = CROWDED_RESTS;
 }
 
+/* One helper under two handlers is two pieces of code. A cut stack cannot tell. */
+static bool have_same_callers(const TraceStack *a, const TraceStack *b)
+{
+    const TraceFrame *of_a, *of_b;
+    uint32_t a_left = a->depth, b_left = b->depth;
+    if (a->end != STACK_WHOLE || b->end != STACK_WHOLE)
+        return true;
+    while ((of_a = next_from_root(a, &a_left)) && (of_b = next_from_root(b, &b_left)))
+        if (frame_is_of_program(of_a) && !frames_look_alike(of_a, of_b))
+            return false;
+    return true;
+}
+
 static bool share_their_code(const SampleSet *a, const SampleSet *b)
 {
     const TraceStack *first = sample_set_shared_frames(a, MOST_PERCENT, NULL);
     const TraceStack *second = sample_set_shared_frames(b, MOST_PERCENT, NULL);
-    bool are_alike =
-        program_function(first) && !g_strcmp0(program_function(first), program_function(second));
+    bool are_alike = program_function(first) &&
+                     !g_strcmp0(program_function(first), program_function(second)) &&
+                     have_same_callers(first, second);
     trace_unref(first);
     trace_unref(second);
     return are_alike;
 }
 
-/* A loop that spends nearly all its time in one handler is seldom sampled between two calls of it.
- */
+/* A loop that spends nearly all its time in one handler is seldom sampled between two calls. */
 static bool is_more_of_the_same(const Turn *turn, const SampleSet *samples)
 {
     if (turn->short_rests < CROWDED_RESTS || !turn->home->role || !samples)

@@ -34,6 +34,17 @@ typedef struct Work {
     SampleSet *samples; /* or NULL */
 } Work;
 
+/* The rounds of a turn: samples that show the thread going round its loop without a wait. */
+typedef struct Loop {
+    uint64_t rounds;
+    double passes;      /* the same, but a visit to another callee, there and back, counts as one */
+    uint64_t period_ns; /* of the samples */
+    Work whole;         /* from the turn's start to the last round, less what has been reported */
+    Work longest;       /* the longest time between two rounds that has not been reported */
+    uint64_t longest_ns;
+    uint64_t reported_ns;
+} Loop;
+
 typedef struct Turn {
     uint64_t start_ns;        /* 0 if the thread is in none */
     Site *home;               /* the thread's last, or NULL; it outlasts the turn */
@@ -44,7 +55,7 @@ typedef struct Turn {
     bool by_timer;            /* the wait at the home timed out */
     Work work;                /* all of it, or since the loop last went round */
     const TraceFrame *callee; /* a reference: under which the loop was last sampled, or NULL */
-    struct Loop *loop; /* NULL until a sample has shown the thread going round without a wait */
+    Loop *loop;               /* NULL before the first round */
 
     /* These two outlast the turn as well. */
     uint64_t born_ns;   /* of the thread, if it may have been started for one request; else 0 */

@@ -98,7 +98,7 @@ static inline void emit(Timeline *timeline, Interval *open, uint64_t time_ns)
 {
     const TimelineObserver *observer = &timeline->observer;
     open->end_ns = time_ns;
-    if (observer->context && (open->start_ns < time_ns || open->finished))
+    if (observer->context && (open->entered_ns < time_ns || open->finished))
         observer->interval_ends(observer->context, &((Track *)open)->note, open);
     open->start_ns = MAX(open->start_ns, timeline->since_ns);
     if (timeline->sink && open->start_ns < time_ns)

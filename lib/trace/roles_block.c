@@ -16,6 +16,7 @@ enum {
     FLAG_BORN = 8,
     FLAG_FROM_BIRTH = 16,
     FLAG_HAS_WAITED = 32,
+    FLAG_LOOPS = 64,
 };
 
 typedef struct Encoding {
@@ -67,6 +68,25 @@ static void put_pool(const Encoding *encoding, const Pool *pool)
     }
 }
 
+static void put_loop(const Encoding *encoding, const Turn *turn)
+{
+    GString *record = encoding->record;
+    const Loop *loop = turn->loop;
+    put_number(record, encoding->time_ns - turn->start_ns);
+    put_number(record, loop->rounds);
+    put_number(record, (uint64_t)(2 * loop->passes));
+    put_number(record, loop->period_ns);
+    put_number(record, loop->reported_ns);
+    put_number(record, loop->whole.waited_ns);
+    put_number(record, loop->whole.queued_ns);
+    put_number(record, loop->longest_ns);
+    if (!loop->longest_ns)
+        return;
+    put_number(record, encoding->time_ns - loop->longest.start_ns);
+    put_number(record, loop->longest.waited_ns);
+    put_number(record, loop->longest.queued_ns);
+}
+
 static void put_turn(void *context, const TraceThread *thread, const Turn *turn)
 {
     const Encoding *encoding = context;
@@ -75,11 +95,10 @@ static void put_turn(void *context, const TraceThread *thread, const Turn *turn)
     const TraceStack *home = turn->home ? turn->home->stack : NULL;
     bool has_waited = turn->start_ns && turn->work.waited_ns;
     put_number(record, dictionary_id(encoding->dictionary, home));
-    put_number(record, (turn->start_ns ? FLAG_IN_TURN : 0) |
-                           (turn->is_whole && !turn->loop ? FLAG_WHOLE : 0) |
+    put_number(record, (turn->start_ns ? FLAG_IN_TURN : 0) | (turn->is_whole ? FLAG_WHOLE : 0) |
                            (turn->by_timer ? FLAG_BY_TIMER : 0) | (turn->born_ns ? FLAG_BORN : 0) |
                            (turn->home && !home ? FLAG_FROM_BIRTH : 0) |
-                           (has_waited ? FLAG_HAS_WAITED : 0));
+                           (has_waited ? FLAG_HAS_WAITED : 0) | (turn->loop ? FLAG_LOOPS : 0));
     if (turn->born_ns) {
         put_number(record, encoding->time_ns - turn->born_ns);
         put_number(record, turn->home_waits);
@@ -98,6 +117,8 @@ static void put_turn(void *context, const TraceThread *thread, const Turn *turn)
         put_number(record, turn->work.wait_state);
         put_number(record, turn->work.wait_kind);
     }
+    if (turn->loop)
+        put_loop(encoding, turn);
     end_record(encoding, RECORD_TURN);
 }
 
@@ -185,6 +206,32 @@ static void take_main_wait(const Decoding *decoding, Cursor *record, Work *work)
     work->wait_kind = kind < WAIT_KIND_COUNT ? kind : WAIT_UNKNOWN;
 }
 
+static void take_loop(const Decoding *decoding, Cursor *record, Turn *turn)
+{
+    uint64_t start_ns = take_time(decoding, record);
+    if (!start_ns || start_ns > turn->start_ns) {
+        cursor_fail(record);
+        return;
+    }
+    uint64_t length_ns = turn->start_ns - start_ns;
+    Loop *loop = turn->loop = g_new0(Loop, 1);
+    turn->start_ns = start_ns;
+    loop->rounds = take_at_most(record, UINT32_MAX);
+    loop->passes = (double)take_at_most(record, 2 * loop->rounds) / 2;
+    loop->period_ns = take_number(record);
+    loop->reported_ns = take_at_most(record, length_ns);
+    loop->whole.waited_ns = take_at_most(record, MAX_TIME_NS);
+    loop->whole.queued_ns = take_at_most(record, MAX_TIME_NS);
+    loop->longest_ns = take_at_most(record, length_ns);
+    if (!loop->longest_ns)
+        return;
+    uint64_t longest_start_ns = take_time(decoding, record);
+    loop->longest.start_ns =
+        CLAMP(longest_start_ns, start_ns, turn->work.start_ns - loop->longest_ns);
+    loop->longest.waited_ns = take_at_most(record, MAX_TIME_NS);
+    loop->longest.queued_ns = take_at_most(record, MAX_TIME_NS);
+}
+
 static void take_turn(const Decoding *decoding, Cursor *record)
 {
     const TraceThread *thread = take_object(record, decoding->dictionary, OBJECT_THREAD);
@@ -210,6 +257,8 @@ static void take_turn(const Decoding *decoding, Cursor *record)
     turn->work.longest_stall_ns = take_number(record);
     if (flags & FLAG_HAS_WAITED)
         take_main_wait(decoding, record, &turn->work);
+    if (flags & FLAG_LOOPS)
+        take_loop(decoding, record, turn);
 }
 
 bool roles_decode(Cursor payload, const Dictionary *dictionary, uint64_t time_ns,
