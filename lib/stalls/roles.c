@@ -164,6 +164,8 @@ void pool_leave(Pool *pool)
 static TraceStack stable_frames(const TraceStack *stack)
 {
     TraceStack stable = {.end = stack->end, .frames = stack->frames};
+    if (!stack->depth)
+        return stable;
     const TraceFrame *const *end = stack->frames + stack->depth;
     while (stable.frames < end && !stable.frames[0]->module)
         stable.frames++;
@@ -193,7 +195,8 @@ static void describe_site(Site *site, WaitClass class)
     for (uint32_t i = 0; i < stable.depth; i++)
         site->depth += !stable.frames[i]->inlined && !frame_is_of_system_library(stable.frames[i]);
     site->is_cut = stable.end != STACK_WHOLE;
-    site->is_generated = stable.frames + stable.depth < site->stack->frames + site->stack->depth;
+    site->is_generated = site->stack->depth &&
+                         stable.frames + stable.depth < site->stack->frames + site->stack->depth;
     site->kind = class.kind;
     site->handicap = handicap_of(class);
     site->is_server = class.kind == WAIT_ACCEPT || has_trait(class.traits, TRAIT_EPOLL);

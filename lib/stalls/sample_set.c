@@ -106,6 +106,6 @@ const TraceFrame *sample_set_main_callee(const SampleSet *set, const TraceStack 
         commonest = alike > most ? callees[i] : commonest;
         most = MAX(most, alike);
     }
-    *percent = most * 100 / set->count;
+    *percent = most * 100 / MAX(set->count, 1);
     return commonest;
 }

@@ -187,7 +187,8 @@ static GString *write_digest(const Simulation *simulation)
     g_autoptr(Digester) digester = digester_new(simulation->start_ns);
     Timeline *timeline = timeline_new(digest_interval, digester, simulation->start_ns);
     StallDetector *detector = stall_detector_new(timeline, rules);
-    stall_detector_set_sinks(detector, (StallSinks){digester, (StallSink)digester_add_stall});
+    stall_detector_set_sinks(detector, (StallSinks){digester, (StallSink)digester_add_stall,
+                                                    (TurnSink)digester_add_turn});
     for (guint i = 0; i < simulation->events->len; i++) {
         const TraceEvent *event = &g_array_index(simulation->events, TraceEvent, i);
         digester_add_event(digester, event);
