@@ -4,6 +4,8 @@
 load lib/helpers
 
 @test "under 1% of a busy target's waits lack a stack in its first 250 ms" {
+    # The daemon must get a CPU to ask for the first stacks, and nice counts only within a session.
+    [[ ! -e /proc/$DAEMON/autogroup ]] || echo -20 >"/proc/$DAEMON/autogroup"
     start workload pingpong --seconds 60
     WORKLOAD=$STARTED_PID
     let_switch 1000
