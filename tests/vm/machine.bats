@@ -51,7 +51,7 @@ step_clock_and_rotate() {
              .stack | runs_through(["(lo_ioctl|loop_set_block_size)_\\[k\\]", "blkdev_ioctl_\\[k\\]", "\\w*ioctl"]))'
 }
 
-# bats test_tags=share:6_12
+# bats test_tags=spare-cpus
 @test "the maps are sized by the CPUs that are present, not by those that are possible" {
     assert [ "$(cut -d- -f2 /sys/devices/system/cpu/possible)" -ge 15 ]
     start_ticker

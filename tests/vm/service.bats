@@ -45,7 +45,9 @@ release_unit() {
     refute nsenter --target "$pid" --mount touch /etc/written
     refute [ "/proc/$pid/ns/net" -ef /proc/1/ns/net ]
     assert_equal "$(unit_property DropInPaths)" /run/systemd/generator/dial9d.service.d/10-memory.conf
-    assert_equal "$(</sys/fs/cgroup/system.slice/dial9d.service/memory.max)" $((832 << 20))
+    local -A mebibytes_by_possible_cpus=([0-1]=832 [0-15]=896)
+    assert_equal "$(($(</sys/fs/cgroup/system.slice/dial9d.service/memory.max) >> 20))" \
+        "${mebibytes_by_possible_cpus[$(</sys/devices/system/cpu/possible)]}"
     assert_equal "$(stat -c '%a %U:%G' /run/dial9/dial9d.sock)" '660 root:dial9'
     assert [ "$(unit_property WatchdogTimestampMonotonic)" -gt "$(unit_property ActiveEnterTimestampMonotonic)" ]
 }
@@ -89,7 +91,7 @@ release_unit() {
     record_workload
     knock 2
     wait_until counter_is "$SESSION" accept_queue '. == 2'
-    check_output '[.counters[].name] | unique | length | equals(13)' dial9ctl report "$SESSION" --json
+    check_output '[.counters[].name] | unique | length | equals(14)' dial9ctl report "$SESSION" --json
 }
 
 # bats test_tags=share:6_1
