@@ -27,12 +27,18 @@ typedef struct FrameMatch {
     uint16_t rules[MAX_RULES_OF_FRAME]; /* those that fit and have conditions or a reason */
 } FrameMatch;
 
+typedef struct StackMatch {
+    Traits traits;
+    const Reason *reason; /* of the first rule that fits and has one, or NULL */
+} StackMatch;
+
 static struct {
     GArray *rules;
     GRegex *own_functions[G_N_ELEMENTS(tables)];
     GPtrArray *own_modules;
     GRegex *suffix;
     ObjectCache frames;
+    ObjectCache stacks;
 } matcher;
 
 GPtrArray *function_patterns_new(const char *globs, const char *separator)
@@ -68,6 +74,7 @@ static void compile_tables(void)
     matcher.rules = g_array_new(false, false, sizeof(CompiledRule));
     matcher.own_modules = g_ptr_array_new();
     matcher.frames = object_cache_make(g_free);
+    matcher.stacks = object_cache_make(g_free);
     matcher.suffix = g_regex_new(
         "@| \\[clone |\\.(?:lto_priv|isra|constprop|part|cold|llvm|localalias|abi0|__uniq)\\b", 0,
         0, NULL);
@@ -187,11 +194,11 @@ static bool conditions_hold(const CompiledRule *compiled, const TraceStack *stac
            callers_fit(compiled->callers, stack, index);
 }
 
-/* `first_reason` gets the lowest index of a rule that fits and has one, if that is lower. */
-static Traits match_stack(const TraceStack *stack, unsigned *first_reason)
+static StackMatch match_stack_anew(const TraceStack *stack)
 {
     Traits traits = 0;
-    for (uint32_t i = 0; stack && i < stack->depth; i++) {
+    unsigned first_reason = G_MAXUINT;
+    for (uint32_t i = 0; i < stack->depth; i++) {
         FrameMatch match = *match_frame(stack->frames[i]);
         traits |= match.traits;
         for (unsigned j = 0; j < match.rule_count; j++) {
@@ -200,15 +207,26 @@ static Traits match_stack(const TraceStack *stack, unsigned *first_reason)
                 continue;
             traits |= (Traits)1 << compiled->rule->trait;
             if (compiled->rule->reason.sentence)
-                *first_reason = MIN(*first_reason, match.rules[j]);
+                first_reason = MIN(first_reason, match.rules[j]);
         }
     }
-    return traits;
+    StackMatch match = {traits,
+                        first_reason == G_MAXUINT ? NULL : &rule_at(first_reason)->rule->reason};
+    object_cache_put(&matcher.stacks, stack, g_memdup2(&match, sizeof match));
+    return match;
+}
+
+static inline StackMatch match_stack(const TraceStack *stack)
+{
+    if (!stack || !stack->depth)
+        return (StackMatch){0};
+    const StackMatch *known = matcher.rules ? object_cache_get(&matcher.stacks, stack) : NULL;
+    return known ? *known : match_stack_anew(stack);
 }
 
 Traits stack_traits(const TraceStack *stack)
 {
-    return match_stack(stack, &(unsigned){0});
+    return match_stack(stack).traits;
 }
 
 Traits frame_traits(const TraceFrame *frame)
@@ -218,9 +236,7 @@ Traits frame_traits(const TraceFrame *frame)
 
 const Reason *stack_reason(const TraceStack *stack)
 {
-    unsigned first = G_MAXUINT;
-    match_stack(stack, &first);
-    return first == G_MAXUINT ? NULL : &rule_at(first)->rule->reason;
+    return match_stack(stack).reason;
 }
 
 const char *reason_operation(const Reason *reason, const TraceStack *stack)
