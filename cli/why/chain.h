@@ -57,6 +57,7 @@ typedef struct ChainPart {
     WakerContext waker_context;
     const TraceThread *waker; /* of its longest interval */
     const TraceStack *waker_stack;
+    uint64_t packets; /* the intervals that TCP's input ended; a loop's timeouts split them */
     bool is_stall;
     bool is_followed; /* its time went to the parts below it */
     bool is_unfinished;

@@ -1,5 +1,7 @@
 #include "cli/why/chain_parts.h"
 
+#include "lib/stalls/traits.h"
+
 /* Beyond the first number a new part must be of some weight; the second is never passed. */
 #define AMPLE_PARTS 48
 #define MAX_PARTS 256
@@ -129,6 +131,7 @@ ChainPart *part_set_add(PartSet *set, const ChainPart *description, const TraceS
         replace_stack(&part->waker_stack, description->waker_stack);
     }
     part->count++;
+    part->packets += stack_has_trait(description->waker_stack, TRAIT_TCP_INPUT);
     part->duration_ns += part->is_followed ? 0 : length_ns;
     return part;
 }

@@ -27,7 +27,7 @@ static void add_part(GArray *sums, const ChainPart *part)
     const SampleSet *samples = part->sample_set;
     const Reason *waker = part->is_followed ? NULL
                                             : wakeup_reason(part->waker, part->waker_stack,
-                                                            part->count, part->total_ns);
+                                                            part->packets, part->total_ns);
     if (!samples)
         add_time(sums, stack_reason(part->stack) ?: waker, part->total_ns);
     for (unsigned i = 0; samples && i < samples->count; i++)

@@ -26,8 +26,8 @@ bool wait_may_be_retried(const Interval *wait);
 bool wait_may_resume(const Interval *wait);
 
 /*
- * What ended so many waits, which took so long in all, where their waker's stack and their length
- * tell. Or NULL.
+ * What ended waits that took so long in all, where their waker's stack and their length tell. Or
+ * NULL. `count` is of those that a packet ended.
  */
 const Reason *wakeup_reason(const TraceThread *waker, const TraceStack *waker_stack, uint64_t count,
                             uint64_t total_ns);
