@@ -13,7 +13,7 @@ PACKAGES_clickhouse := clickhouse-common curl iproute2 openssl
 PACKAGES_test := $(PACKAGES_demo) $(PACKAGES_languages) debuginfod dwz elfutils lld mold musl-tools \
 	xz-utils bats bats-assert bats-support chromium groff-base iproute2 jq libcap2-bin mount \
 	e2fsprogs netcat-openbsd postgresql-15 babeltrace2 protobuf-compiler systemtap-sdt-dev \
-	$(PACKAGES_clickhouse)
+	gunicorn python3-flask python3-psycopg2 $(PACKAGES_clickhouse)
 PACKAGES_bench := $(PACKAGES_demo) chromium nodejs jq libbpf-tools linux-perf mount time
 PACKAGES_bench-stacks := $(PACKAGES_bench) $(PACKAGES_languages) nginx wrk
 PACKAGES_bench-truth := $(PACKAGES_build) default-jdk-headless gdb jq libboost-context-dev \

@@ -30,3 +30,7 @@ explains() {
 @test "a child that Node.js waits for is blamed for the loop's delay" {
     explains node_child
 }
+
+@test "delayed ACKs are named, though Redis's timer splits its waits for them" {
+    explains gunicorn_delayed_ack
+}
