@@ -255,7 +255,7 @@ EOF
     dial9ctl detach test
     start_minio
     wait_until progress_is s3 ".error == null and .segments.shipped == $(count_segments)"
-    assert progress_is exec ".segments.shipped == $(count_segments)"
+    wait_until progress_is exec ".segments.shipped == $(count_segments)"
     assert stop "$SHIPPER"
     assert grep -q 's3: no answer from.*Trying again in' shipper.err
     assert_equal "$(uploaded_sums)" "$(sums_below "$DATA")"
